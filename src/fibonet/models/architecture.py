@@ -1,0 +1,51 @@
+"""A network's description, apart from its weights: what a config names and a checkpoint stores."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from fibonet.errors import FibonetError
+
+
+class Architecture(ABC):
+    """Subclass this as a dataclass of plain values to train any network.
+
+    A checkpoint names the subclass by its `name` and is matched against those already imported, so
+    loading one never imports a module of its choosing.
+    """
+
+    name: ClassVar[str]
+    _by_name: ClassVar[dict[str, type["Architecture"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__)
+        Architecture._by_name[cls.name] = cls
+
+    @abstractmethod
+    def build(self, num_classes: int) -> nn.Module:
+        """A network from grey images (N, 1, H, W) in 0 to 1 to logits (N, num_classes)."""
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"name": self.name, "options": dict(vars(self))}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "Architecture":
+        if plain["name"] not in Architecture._by_name:
+            raise FibonetError(
+                f"The network {plain['name']!r} is unknown. Upgrade fibonet or, if the network is your own, "
+                "import its class in Python before loading the run."
+            )
+        return Architecture._by_name[plain["name"]](**plain["options"])
+
+
+def as_input(images: Tensor) -> Tensor:
+    """8-bit images (N, H, W) as a network takes them."""
+    return images.unsqueeze(1) / 255
+
+
+def with_fast_layout(network: nn.Module, device: torch.device) -> nn.Module:
+    """`network` on `device`, channels-last on the CPU and CUDA. Its activations follow its weights."""
+    layout = torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
+    return network.to(device, memory_format=layout)  # type: ignore[call-overload]

@@ -1,0 +1,107 @@
+"""CSV files: read as people save them, and written so that a spreadsheet keeps text as text."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+import charset_normalizer
+
+from fibonet.errors import FibonetError
+from fibonet.storage import replacing
+
+MAX_BYTES = 200 * 2**20
+_MAX_TITLE_LINES = 50
+
+# What a spreadsheet would run as a formula; a bare sign or a number is harmless. Leading apostrophes
+# count too, so that reading can undo the escape exactly.
+_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*\Z))")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with (
+        replacing(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows([_escaped(cell) for cell in row] for row in rows)
+
+
+def read_table(
+    path: Path, columns: Mapping[str, Collection[str]], required: Sequence[str]
+) -> dict[int, dict[str, str]]:
+    """Rows by line number, with the `columns` that the file has.
+
+    Args:
+        path: The file.
+        columns: Each column's other accepted names, in lower-case letters and digits alone.
+        required: Columns that the header must have and that no row may leave empty.
+    """
+    text = _read_text(path)
+    header_line, separator, places = _find_header(path, text, columns, required)
+    reader = csv.reader(islice(io.StringIO(text, newline=None), header_line - 1, None), delimiter=separator)
+    rows = {}
+    try:
+        header = next(reader)
+        for cells in reader:
+            line = header_line - 1 + reader.line_num
+            if cells == header or not "".join(cells).strip():
+                continue
+            if "".join(cells[len(header) :]).strip():
+                raise FibonetError(
+                    f"{path}, line {line}: more cells than the header has. "
+                    f"Put quotes around a value that contains {separator!r}."
+                )
+            cells += [""] * (len(header) - len(cells))
+            rows[line] = {name: _unescaped(cells[place].strip()) for name, place in places.items()}
+            if empty := [name for name in required if not rows[line][name]]:
+                raise FibonetError(f"{path}, line {line}: no {empty[0]}. Fill it in or remove the row.")
+    except csv.Error as error:
+        raise FibonetError(f"{path} is not valid CSV ({error}). Look for an unclosed quote.") from error
+    if not rows:
+        raise FibonetError(f"{path} has a header but no rows. Add a row for each scan.")
+    return rows
+
+
+def _read_text(path: Path) -> str:
+    if not path.is_file():
+        raise FibonetError(f"{path} is not a file. Check the path.")
+    if path.stat().st_size > MAX_BYTES:
+        raise FibonetError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a table. Give a CSV file.")
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise FibonetError(f"{path} is not a text table. Save it as CSV (UTF-8).")
+    return str(text)
+
+
+def _find_header(
+    path: Path, text: str, columns: Mapping[str, Collection[str]], required: Sequence[str]
+) -> tuple[int, str, dict[str, int]]:
+    for number, line in enumerate(islice(io.StringIO(text, newline=None), _MAX_TITLE_LINES), start=1):
+        for separator in ",;\t|":
+            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
+            names = [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
+            found = {
+                column: [i for i, name in enumerate(names) if name == column]
+                or [i for i, name in enumerate(names) if name in aliases]
+                for column, aliases in columns.items()
+            }
+            if not all(found[column] for column in required):
+                continue
+            for column, places in found.items():
+                if len(places) > 1:
+                    rivals = " and ".join(repr(cells[place].strip()) for place in places)
+                    raise FibonetError(f"{path}: {rivals} could each be the {column}. Name one '{column}'.")
+            return number, separator, {column: places[0] for column, places in found.items() if places}
+    raise FibonetError(f"{path} needs a header row with the columns {', '.join(required)}. Save it as CSV.")
+
+
+def _escaped(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
