@@ -1,0 +1,1 @@
+"""From a folder of scans to batches: manifest, cache, groups and split."""

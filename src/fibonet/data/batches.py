@@ -1,0 +1,58 @@
+"""Batches cut straight from the cache.
+
+Order and augmentation follow from the seed and the epoch alone, so neither the number of workers nor an
+interruption changes them.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset, Sampler
+
+from fibonet.data.augmentation import Augmentation
+from fibonet.data.cache import CachedScans
+
+
+class BatchOrder(NamedTuple):
+    rows: NDArray[np.intp]
+    seed: int = 0
+
+
+@dataclass
+class ScanBatches(Dataset[tuple[Tensor, Tensor]]):
+    """Indexed by a `BatchOrder`. Gives 8-bit images (N, H, W) and class numbers."""
+
+    scans: CachedScans
+    targets: NDArray[np.int64]
+    augmentation: Augmentation | None = None
+
+    def __getitem__(self, order: BatchOrder) -> tuple[Tensor, Tensor]:
+        images = self.scans.images(order.rows)
+        if self.augmentation:
+            images = self.augmentation(images, order.seed)
+        return torch.from_numpy(images), torch.from_numpy(self.targets[order.rows])
+
+
+@dataclass
+class ShuffledOrders(Sampler[BatchOrder]):
+    rows: NDArray[np.intp]
+    batch_size: int
+    seed: int
+    current_epoch: Callable[[], int]
+
+    def __iter__(self) -> Iterator[BatchOrder]:
+        generator = np.random.default_rng([self.seed, self.current_epoch()])
+        for rows in np.split(generator.permutation(self.rows), self._cuts()):
+            yield BatchOrder(rows, int(generator.integers(2**31)))
+
+    def __len__(self) -> int:
+        return len(self._cuts()) + 1
+
+    def _cuts(self) -> range:
+        # A last image joins the batch before it: batch norm cannot train on one.
+        return range(self.batch_size, len(self.rows) - 1, self.batch_size)

@@ -1,0 +1,114 @@
+"""The public data sets: where to get them, how to recognise them, and their classes in English."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fibonet.data.manifest import folded
+from fibonet.errors import FibonetError
+from fibonet.storage import cache_folder, write_text
+
+_TUMOUR_TYPES = {
+    "Astrocitoma": "Astrocytoma",
+    "Carcinoma": "Carcinoma",
+    "Ependimoma": "Ependymoma",
+    "Ganglioglioma": "Ganglioglioma",
+    "Germinoma": "Germinoma",
+    "Glioblastoma": "Glioblastoma",
+    "Granuloma": "Granuloma",
+    "Meduloblastoma": "Medulloblastoma",
+    "Meningioma": "Meningioma",
+    "Neurocitoma": "Neurocytoma",
+    "Oligodendroglioma": "Oligodendroglioma",
+    "Papiloma": "Papilloma",
+    "Schwannoma": "Schwannoma",
+    "Tuberculoma": "Tuberculoma",
+    "_NORMAL": "Normal",
+}
+_FOUR_CLASSES = {
+    "glioma_tumor": "Glioma",
+    "meningioma_tumor": "Meningioma",
+    "no_tumor": "No tumour",
+    "pituitary_tumor": "Pituitary tumour",
+}
+_SEQUENCE = re.compile(r" (T1|T1C\+|T2)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class KnownSet:
+    """A public set. Folder names are in lower case.
+
+    Attributes:
+        extra_folders: Folders of the download that are not classes.
+        pooled: Its own test folder repeats training images.
+    """
+
+    handle: str
+    class_folders: set[tuple[str, ...]]
+    extra_folders: set[str] = field(default_factory=set)
+    pooled: bool = False
+
+
+_FELTRIN = KnownSet(
+    "fernando2rad/brain-tumor-mri-images-44c",
+    {(f"{kind} {sequence}".lower(),) for kind in _TUMOUR_TYPES for sequence in ("T1", "T1C+", "T2")}
+    - {("_normal t1c+",)},
+)
+KNOWN_SETS = {
+    "brain-4": KnownSet(
+        "sartajbhuvaji/brain-tumor-classification-mri",
+        {(split, label) for split in ("training", "testing") for label in _FOUR_CLASSES},
+        pooled=True,
+    ),
+    "brain-15": _FELTRIN,
+    "brain-44": _FELTRIN,
+    "br35h": KnownSet("ahmedhamada0/brain-tumor-detection", {("yes",), ("no",)}, {"pred", "br35h-mask-rcnn"}),
+    "brain-2-small": KnownSet(
+        "navoneel/brain-mri-images-for-brain-tumor-detection", {("yes",), ("no",)}, {"brain_tumor_dataset"}
+    ),
+}
+
+
+def recognise(folders: set[tuple[str, ...]]) -> KnownSet | None:
+    """The known set whose images lie in exactly these folders."""
+    names = {tuple(map(folded, parts)) for parts in folders if parts}
+    for known in KNOWN_SETS.values():
+        if {parts for parts in names if parts[0] not in known.extra_folders} == known.class_folders:
+            return known
+    return None
+
+
+def without_sequence(label: str) -> str:
+    return _SEQUENCE.sub("", label)
+
+
+def english_names(classes: list[str]) -> list[str]:
+    """Names for reports. Classes that are not a known set's keep the user's spelling."""
+    names = []
+    for label in classes:
+        kind = without_sequence(label)
+        names.append((_TUMOUR_TYPES | _FOUR_CLASSES).get(kind, kind) + label[len(kind) :])
+    return names if len(set(names)) == len(classes) else classes
+
+
+def fetch(name: str, download: Callable[[str], str] | None = None) -> Path:
+    """The folder of a known set, downloaded on first use."""
+    handle = KNOWN_SETS[name].handle
+    # kagglehub asks the server even for a set it has cached, so the place is remembered here.
+    pointer = cache_folder("downloads") / f"{handle.replace('/', '--')}.txt"
+    if pointer.is_file() and (folder := Path(pointer.read_text(encoding="utf-8"))).is_dir():
+        return folder
+    if download is None:
+        from kagglehub import dataset_download
+
+        download = dataset_download
+    try:
+        folder = Path(download(handle))
+    except Exception as error:  # kagglehub passes on the errors of several network libraries.
+        raise FibonetError(
+            f"Could not download {name} ({type(error).__name__}). Get it from "
+            f"https://www.kaggle.com/datasets/{handle}, unpack it, and add --data.root FOLDER."
+        ) from error
+    write_text(pointer, str(folder))
+    return folder

@@ -1,0 +1,154 @@
+"""The one LightningDataModule."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+from numpy.typing import NDArray
+from torch.utils.data import DataLoader
+
+from fibonet.data.augmentation import DEFAULT_AUGMENTATIONS, Augmentation
+from fibonet.data.batches import BatchOrder, ScanBatches, ShuffledOrders
+from fibonet.data.cache import CachedScans
+from fibonet.data.fingerprints import row_keys, sketches
+from fibonet.data.groups import find_groups
+from fibonet.data.manifest import Manifest
+from fibonet.data.preprocessing import Preprocessing
+from fibonet.data.reading import usable_cores
+from fibonet.data.record import DataRecord
+from fibonet.data.source import Source
+from fibonet.data.split_summary import summarise
+from fibonet.data.splits import PARTS, Split, SplitMethod, draw_split, load_split
+from fibonet.errors import FibonetError
+
+
+class ScanDataModule(LightningDataModule):
+    """Scans, grouped and split.
+
+    Args:
+        root: A folder of class folders, or a CSV manifest.
+        name: The set to fetch when there is no root: brain-4, brain-15, brain-44, br35h, brain-2-small
+            or phantoms. brain-15 also merges the sequences of the 44 folders.
+        split: `grouped` keeps related scans together, and keeps your own test folder. `random` is the
+            papers' split, which inflates scores. `given` keeps the 4-class set's own test folder.
+        split_seed: Seed of the split, apart from training's.
+        split_file: The `split.csv` of an earlier run, to use in place of a new split.
+        val_fraction: Share of each class for validation.
+        test_fraction: Share of each class for the test.
+        patient_pattern: A regular expression that finds the patient in a file name.
+        patient_folders: Whether the subfolders of a class are patients.
+        image_size: Side of the square that a model sees, from 32 to 1024.
+        batch_size: Images in a training step.
+        augmentations: albumentations transforms, each a `name` and its arguments.
+        num_workers: Loader processes. By default none on the CPU, and up to 8 with CUDA.
+    """
+
+    def __init__(
+        self,
+        root: str | None = None,
+        name: str | None = None,
+        split: SplitMethod = "grouped",
+        split_seed: int = 0,
+        split_file: str | None = None,
+        val_fraction: float = 0.2,
+        test_fraction: float = 0.2,
+        patient_pattern: str | None = None,
+        patient_folders: bool = True,
+        image_size: int = 128,
+        batch_size: int = 32,
+        augmentations: list[dict[str, Any]] = DEFAULT_AUGMENTATIONS,
+        num_workers: int | None = None,
+    ) -> None:
+        super().__init__()
+        if batch_size < 2:
+            raise FibonetError("data.batch_size must be at least 2, for batch norm.")
+        if not 0 <= split_seed < 2**32:
+            raise FibonetError("data.split_seed must be from 0 to 4294967295.")
+        self.source = Source(root, name, patient_pattern, patient_folders)
+        self.preprocessing = Preprocessing(image_size)
+        self.split_method = split
+        self.split_seed = split_seed
+        self.split_file = split_file
+        self.val_fraction = val_fraction
+        self.test_fraction = test_fraction
+        self.batch_size = batch_size
+        self.augmentation = Augmentation(augmentations) if augmentations else None
+        self.num_workers = num_workers
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return self.source.load()
+
+    @cached_property
+    def scans(self) -> CachedScans:
+        return CachedScans(self.manifest.files, self.preprocessing)
+
+    @cached_property
+    def split(self) -> Split:
+        patients = [scan.patient for scan in self.manifest.scans]
+        groups = find_groups(self.scans.thumbnails(), patients).tolist()
+        if self.split_file:
+            return load_split(self.manifest, groups, Path(self.split_file))
+        return draw_split(
+            self.manifest, groups, self.split_method, self.val_fraction, self.test_fraction, self.split_seed
+        )
+
+    @cached_property
+    def record(self) -> DataRecord:
+        keys = row_keys(self.manifest.scans, self.scans.digests)
+        thumbnails = self.scans.thumbnails()
+        return DataRecord(
+            classes=self.manifest.classes,
+            preprocessing=self.preprocessing,
+            source=self.source,
+            split=summarise(self.split, keys),
+            keys={part: [keys[row] for row in self.split.rows(part)] for part in PARTS},
+            sketches={part: sketches(thumbnails[self.split.rows(part)]) for part in ("train", "val")},
+        )
+
+    @cached_property
+    def targets(self) -> NDArray[np.int64]:
+        numbers = {label: number for number, label in enumerate(self.manifest.classes)}
+        return np.array([numbers[scan.label] for scan in self.manifest.scans], np.int64)
+
+    @property
+    def class_counts(self) -> list[int]:
+        """Training images of each class."""
+        return np.bincount(self.targets[self.split.rows("train")]).tolist()
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        orders = ShuffledOrders(
+            np.array(self.split.rows("train")),
+            self.batch_size,
+            seed=torch.initial_seed(),
+            current_epoch=lambda: self.trainer.current_epoch if self.trainer else 0,
+        )
+        workers = self.num_workers
+        if workers is None:
+            workers = min(8, usable_cores() - 1) if self._on_cuda and self.augmentation else 0
+        return self._loader(ScanBatches(self.scans, self.targets, self.augmentation), orders, workers)
+
+    def val_dataloader(self) -> DataLoader[Any]:
+        rows = np.array(self.split.rows("val"))
+        step = max(self.batch_size, 32)
+        orders = [BatchOrder(rows[start : start + step]) for start in range(0, len(rows), step)]
+        return self._loader(ScanBatches(self.scans, self.targets), orders, workers=0)
+
+    @property
+    def _on_cuda(self) -> bool:
+        return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+
+    def _loader(self, batches: ScanBatches, orders: Any, workers: int) -> DataLoader[Any]:
+        return DataLoader(
+            batches,
+            batch_size=None,
+            sampler=orders,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            pin_memory=self._on_cuda,
+            # Its own generator, or each new iterator would shift the stream that dropout draws from.
+            generator=torch.Generator(),
+        )

@@ -1,0 +1,92 @@
+"""Classes, given splits and patients, read from folder names."""
+
+import re
+from itertools import groupby
+from pathlib import Path
+
+from fibonet.data.catalogue import recognise
+from fibonet.data.files import Listing, passed_over
+from fibonet.data.manifest import Manifest, Scan, folded, split_named, tidied
+from fibonet.errors import FibonetError, some
+
+_MASK_FOLDERS = {"mask", "masks", "segmentation", "segmentations", "annotations"}
+_MASK_FILE = re.compile(r"(.+)[_ -](?:mask|seg)\.\w+", re.IGNORECASE)
+# Folders that say nothing about what is in them.
+_NEUTRAL_FOLDERS = {"image", "images", "img", "imgs"}
+_UNLABELLED_FOLDERS = {"pred", "predict", "prediction", "unlabeled", "unlabelled"}
+
+Folders = dict[str, tuple[str, ...]]
+
+
+def read_layout(root: Path, listing: Listing) -> Manifest:
+    """Read `[wrapper/][split/]class/[patient/]image`; the split may also come right below the class."""
+    masks = _masks(listing.images)
+    folders = _unwrapped({path: _telling_folders(path) for path in listing.images if path not in masks})
+    known = recognise(set(folders.values()))
+    ignored = _UNLABELLED_FOLDERS | (known.extra_folders if known else set())
+    tops = {parts[0] for parts in folders.values() if parts and folded(parts[0]) not in ignored}
+    split_first = any(map(split_named, tops))
+    if split_first and (strangers := sorted(top for top in tops if not split_named(top))):
+        raise FibonetError(
+            f"{root} has train, val or test folders, and beside them {some(strangers)}. "
+            "Move that away or into one of them, or point data.root at the folder to use."
+        )
+
+    scans, unlabelled = [], []
+    for path, parts in folders.items():
+        scan = _scan(path, parts, split_first) if parts and parts[0] in tops else None
+        if scan:
+            scans.append(scan)
+        else:
+            unlabelled.append(path)
+    if not scans:
+        tables = [path for path in listing.others if path.casefold().endswith(".csv")]
+        raise FibonetError(
+            f"{root} has no images in class folders. Put each class's images in a folder of its own, "
+            f"or give a CSV manifest as data.root{f', such as {root / tables[0]}' if tables else ''}."
+        )
+    if len({scan.split == "" for scan in scans}) > 1:
+        raise FibonetError(
+            f"{root}: some images are in train, val or test folders, but not "
+            f"{some((scan.path for scan in scans if not scan.split), 3)}. Move them into one."
+        )
+    notes = [
+        *passed_over(unlabelled, "outside the class folders"),
+        *passed_over(sorted(masks), "named as masks"),
+        *passed_over(listing.others, "that are not images"),
+    ]
+    return Manifest(root, tidied(scans), pooled=bool(known and known.pooled), notes=notes)
+
+
+def _masks(paths: list[str]) -> set[str]:
+    stems = {path.rpartition(".")[0] for path in paths}
+    return {
+        path
+        for path in paths
+        if _MASK_FOLDERS.intersection(path.casefold().split("/")[:-1])
+        or ((match := _MASK_FILE.fullmatch(path)) and match[1] in stems)
+    }
+
+
+def _telling_folders(path: str) -> tuple[str, ...]:
+    # Unpacking an archive often doubles a folder: `Training/Training`. Numbers may repeat by chance.
+    names = [name for name in path.split("/")[:-1] if name.casefold() not in _NEUTRAL_FOLDERS]
+    return tuple(part for name, run in groupby(names) for part in (run if name.isdigit() else [name]))
+
+
+def _unwrapped(folders: Folders) -> Folders:
+    while True:
+        tops = {parts[0] for parts in folders.values() if parts}
+        if len(tops) != 1 or split_named(*tops) or all(len(parts) < 2 for parts in folders.values()):
+            return folders
+        folders = {path: parts[1:] for path, parts in folders.items()}
+
+
+def _scan(path: str, parts: tuple[str, ...], split_first: bool) -> Scan | None:
+    if split_first:
+        split, parts = split_named(parts[0]), parts[1:]
+    elif split := "".join(map(split_named, parts[1:2])):
+        parts = parts[:1] + parts[2:]
+    if not parts:
+        return None
+    return Scan(path, label=parts[0], patient="".join(parts[1:2]), split=split)

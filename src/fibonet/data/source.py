@@ -1,0 +1,81 @@
+"""From a user's data settings to a manifest."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from fibonet.data import catalogue
+from fibonet.data.files import list_files
+from fibonet.data.layout import read_layout
+from fibonet.data.manifest import Manifest, Scan, folded
+from fibonet.data.manifest_file import read_manifest_file
+from fibonet.data.phantoms import cached_phantoms
+from fibonet.errors import FibonetError, some
+
+NAMES = (*catalogue.KNOWN_SETS, "phantoms")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where the scans are and how to read them. `ScanDataModule` describes the fields."""
+
+    root: str | None = None
+    name: str | None = None
+    patient_pattern: str | None = None
+    patient_folders: bool = True
+
+    def load(self) -> Manifest:
+        root = self._locate()
+        manifest = read_manifest_file(root) if root.is_file() else self._read_folder(root)
+        scans = manifest.scans
+        if self.name == "brain-15":
+            scans = [replace(scan, label=catalogue.without_sequence(scan.label)) for scan in scans]
+        if self.patient_pattern:
+            scans = _with_patients(scans, self.patient_pattern)
+        return replace(manifest, scans=scans, synthetic=not self.root and self.name == "phantoms")
+
+    def _locate(self) -> Path:
+        if self.name is not None and self.name not in NAMES:
+            raise FibonetError(f"data.name {self.name!r} is unknown. Choose from {', '.join(NAMES)}.")
+        if self.root:
+            root = Path(self.root).expanduser()
+            if not root.exists():
+                raise FibonetError(f"{root} does not exist. Point --data.root at a folder or a CSV manifest.")
+            return root
+        if self.name is None:
+            raise FibonetError(
+                f"No data. Give --data.root PATH, or --data.name with one of {', '.join(NAMES)}."
+            )
+        return cached_phantoms() if self.name == "phantoms" else catalogue.fetch(self.name)
+
+    def _read_folder(self, root: Path) -> Manifest:
+        # A manifest may know patients, which the folders beside it would lose.
+        if own := [path for path in root.iterdir() if path.name.casefold() == "manifest.csv"]:
+            return read_manifest_file(own[0])
+        listing = list_files(root)
+        inner = [path for path in listing.others if PurePosixPath(path).name.casefold() == "manifest.csv"]
+        if len(inner) == 1 and all(path.startswith(inner[0].rpartition("/")[0]) for path in listing.images):
+            return read_manifest_file(root / inner[0])
+        manifest = read_layout(root, listing)
+        if self.patient_folders:
+            return manifest
+        return replace(manifest, scans=[replace(scan, patient="") for scan in manifest.scans])
+
+
+def _with_patients(scans: list[Scan], pattern: str) -> list[Scan]:
+    try:
+        search = re.compile(pattern, re.IGNORECASE).search
+    except re.error as error:
+        raise FibonetError(
+            f"data.patient_pattern {pattern!r} is not a regular expression: {error}."
+        ) from error
+    patients = {}
+    for scan in scans:
+        match = search(PurePosixPath(scan.path).name)
+        patients[scan.path] = folded(match[1 if match.lastindex else 0] or "") if match else ""
+    if missed := [path for path, patient in patients.items() if not patient]:
+        raise FibonetError(
+            f"data.patient_pattern {pattern!r} finds no patient in {some(missed, 3)}. "
+            "Widen the pattern, or list the patients in a CSV manifest."
+        )
+    return [replace(scan, patient=patients[scan.path]) for scan in scans]

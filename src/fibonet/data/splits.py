@@ -1,0 +1,131 @@
+"""Which scans train, validate and test, and what that means for the score."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from fibonet.data.manifest import Manifest
+from fibonet.data.manifest_file import parse_split
+from fibonet.data.stratify import deal_groups
+from fibonet.errors import FibonetError, some
+from fibonet.tables import read_table, write_table
+
+PARTS = ("train", "val", "test")
+COLUMNS = ("path", "label", "group", "split")
+SplitMethod = Literal["grouped", "random", "given"]
+
+
+@dataclass(frozen=True)
+class Split:
+    """The group and the part (train, val, test or excluded) of each scan of a manifest.
+
+    Attributes:
+        kind: grouped, random, given or file.
+    """
+
+    manifest: Manifest
+    groups: Sequence[int]
+    parts: Sequence[str]
+    kind: str
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        where = self.manifest.folder
+        if len(classes := self.manifest.classes) < 2:
+            raise FibonetError(f"{where} has only the class {classes[0]}. Training needs two or more.")
+        if untrained := self.classes_missing_from("train"):
+            raise FibonetError(
+                f"{where}: no training image is left for {some(untrained)}. Check that it has one name "
+                "throughout, and training scans of other patients than those in validation and test."
+            )
+        if empty := [part for part in PARTS if part not in self.parts]:
+            remedy = (
+                "Give the split file a row for it."
+                if self.kind == "file"
+                else "Add scans of more patients. If the subfolders of a class are not patients, "
+                "set --data.patient_folders false."
+            )
+            raise FibonetError(
+                f"{where}: the {empty[0]} set would be empty, with {len(self.parts)} images in "
+                f"{len(set(self.groups))} groups of related scans. {remedy}"
+            )
+
+    def rows(self, part: str) -> list[int]:
+        return [row for row, own in enumerate(self.parts) if own == part]
+
+    def classes_missing_from(self, part: str) -> list[str]:
+        present = {self.manifest.scans[row].label for row in self.rows(part)}
+        return [label for label in self.manifest.classes if label not in present]
+
+    def related_to_training(self, part: str) -> int:
+        trained = {self.groups[row] for row in self.rows("train")}
+        return sum(self.groups[row] in trained for row in self.rows(part))
+
+    def save(self, file: Path) -> None:
+        rows = zip(self.manifest.scans, self.groups, self.parts, strict=True)
+        write_table(file, COLUMNS, ((scan.path, scan.label, group, part) for scan, group, part in rows))
+
+
+def draw_split(
+    manifest: Manifest, groups: Sequence[int], method: SplitMethod, val: float, test: float, seed: int
+) -> Split:
+    if min(val, test) <= 0 or val + test >= 1:
+        raise FibonetError("data.val_fraction and data.test_fraction must be above 0, and sum to under 1.")
+    shares = {"train": 1 - val - test, "test": test, "val": val}
+    given = [scan.split for scan in manifest.scans]
+    has_own = bool({"val", "test"}.intersection(given))
+    if method == "given" and not has_own:
+        raise FibonetError(
+            f"{manifest.folder} has no test folder or split column. Leave out --data.split given."
+        )
+
+    notes = []
+    if method == "given" or (has_own and method == "grouped" and not manifest.pooled):
+        kind = "given" if "test" in given else "grouped"
+        parts = _without_overlap(given, groups)
+        if excluded := Counter(old for old, new in zip(given, parts, strict=True) if old != new):
+            notes.append(
+                f"Excluded {excluded['train']} training and {excluded['val']} validation images "
+                "that share a group with a held-out image."
+            )
+        shares = {part: share for part, share in shares.items() if part == "train" or part not in parts}
+    else:
+        kind = method
+        parts = ["excluded" if part == "excluded" else "train" for part in given]
+        if has_own:
+            notes.append("The set's own split was pooled and drawn afresh; --data.split given keeps it.")
+
+    pool = [row for row, part in enumerate(parts) if part == "train"]
+    units = pool if method == "random" else [groups[row] for row in pool]
+    dealt = deal_groups([manifest.scans[row].label for row in pool], units, shares, seed)
+    for row, part in zip(pool, dealt, strict=True):
+        parts[row] = part
+    return Split(manifest, groups, parts, kind, notes)
+
+
+def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
+    """Parts from an earlier `split.csv`. Labels and groups are the data's own, so a leak still shows."""
+    stored: dict[str, str] = {}
+    for line, row in read_table(file, dict.fromkeys(COLUMNS, ()), required=("path", "split")).items():
+        part = parse_split(row["split"], file, line)
+        if stored.setdefault(row["path"].replace("\\", "/"), part) != part:
+            raise FibonetError(f"{file}, line {line}: {row['path']} is in two parts. Keep one row.")
+    paths = [scan.path.strip() for scan in manifest.scans]
+    if gone := sorted({path for path, part in stored.items() if part != "excluded"}.difference(paths)):
+        raise FibonetError(
+            f"{file} lists images that are not in {manifest.folder}: {some(gone, 3)}. "
+            "Use the data root that the split was made from."
+        )
+    added = [path for path in paths if path not in stored]
+    notes = [f"Excluded {len(added)} images that the split file lacks: {some(added, 3)}."] if added else []
+    return Split(manifest, groups, [stored.get(path, "excluded") for path in paths], "file", notes)
+
+
+def _without_overlap(given: Sequence[str], groups: Sequence[int]) -> list[str]:
+    """Each group stays only in the most held-out part that it touches."""
+    owners = {group: part for part in PARTS for group, own in zip(groups, given, strict=True) if own == part}
+    return [
+        part if owners.get(group) == part else "excluded" for group, part in zip(groups, given, strict=True)
+    ]
