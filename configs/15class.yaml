@@ -1,0 +1,3 @@
+# The recommended recipe, which is the default, on a leak-aware split of the 15-class set.
+data:
+  name: brain-15

@@ -1,0 +1,1 @@
+"""A run loaded as a Predictor."""

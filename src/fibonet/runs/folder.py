@@ -1,0 +1,150 @@
+"""The run folder: its files, and the rule that nothing finished is overwritten."""
+
+import json
+import os
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.metadata import version
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fibonet import __version__
+from fibonet.errors import FibonetError, some
+from fibonet.storage import write_text
+
+# Covers every file of the folder but the checkpoints, which carry their own.
+FORMAT_VERSION = 1
+RUNS = Path("runs")
+CONFIG_HEADER = "# fibonet run, format"
+_LIBRARIES = ("torch", "lightning", "torchmetrics", "albumentations", "numpy", "pillow")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def fresh(cls) -> "RunFolder":
+        """Make a new folder named by the time."""
+        stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
+        RUNS.mkdir(parents=True, exist_ok=True)
+        for attempt in count(1):
+            path = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+            try:
+                path.mkdir()
+            except FileExistsError:
+                continue
+            break
+        return cls(path)
+
+    @classmethod
+    def holding(cls, checkpoint: Path) -> "RunFolder | None":
+        """The run that a checkpoint lies in, unless it was taken out of it."""
+        folder = checkpoint.absolute().parent
+        run = cls(folder.parent)
+        return run if folder == run.checkpoints and run.started else None
+
+    @property
+    def config(self) -> Path:
+        return self.path / "config.yaml"
+
+    @property
+    def split(self) -> Path:
+        return self.path / "split.csv"
+
+    @property
+    def history(self) -> Path:
+        return self.path / "history.csv"
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / "predictions.csv"
+
+    @property
+    def metrics(self) -> Path:
+        return self.path / "metrics.json"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    def checkpoint(self, which: str) -> Path:
+        return self.checkpoints / f"{which}.ckpt"
+
+    @property
+    def started(self) -> bool:
+        return self.config.is_file() and self.config.read_bytes().startswith(CONFIG_HEADER.encode())
+
+    @property
+    def finished(self) -> bool:
+        """`metrics.json` is written last."""
+        return self.metrics.exists()
+
+    @property
+    def kept_checkpoint(self) -> Path:
+        if self.finished:
+            return self.checkpoint(self.read_metrics().get("checkpoint", "best"))
+        return self.checkpoint(yaml.safe_load(self.config.read_bytes())["keep"] if self.started else "best")
+
+    def require_unused(self) -> None:
+        """Refuse a folder in which a new run would replace results, or files of the user's own."""
+        if self.path.exists() and not self.path.is_dir():
+            raise FibonetError(f"{self.path} is a file. Give --output a folder.")
+        if self.finished:
+            raise FibonetError(f"{self.path} holds a finished run. Choose another --output.")
+        if self.checkpoint("last").exists():
+            raise FibonetError(
+                f"{self.path} holds an unfinished run. Resume it with --ckpt_path {self.checkpoint('last')}, "
+                "or choose another --output."
+            )
+        files = (self.config, self.split, self.history, self.predictions, self.report, self.checkpoints)
+        if not self.started and (taken := [file.name for file in files if file.exists()]):
+            raise FibonetError(f"{self.path} already has {some(taken)}. Choose another --output.")
+
+    def require_outside(self, data_root: str | os.PathLike[str] | None) -> None:
+        if data_root and self.path.resolve().is_relative_to(Path(data_root).expanduser().resolve()):
+            raise FibonetError(f"{self.path} is in the data folder {data_root}. Give an --output outside it.")
+
+    def write_config(self, text: str) -> None:
+        write_text(self.config, f"{CONFIG_HEADER} {FORMAT_VERSION}\n{text}")
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        write_text(self.metrics, json.dumps(metrics, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+    def read_metrics(self) -> dict[str, Any]:
+        try:
+            metrics = json.loads(self.metrics.read_bytes())
+            newer = metrics["format_version"] > FORMAT_VERSION
+        except (ValueError, KeyError, TypeError) as error:
+            raise FibonetError(
+                f"{self.metrics} is damaged. Give a file in {self.checkpoints} instead."
+            ) from error
+        if newer:
+            raise FibonetError(f"{self.path} was written by a later fibonet. Upgrade to open it.")
+        return metrics
+
+
+def versions() -> dict[str, Any]:
+    """The opening entries of `metrics.json`."""
+    libraries = {"fibonet": __version__} | {name: version(name) for name in _LIBRARIES}
+    return {"format_version": FORMAT_VERSION, "versions": libraries}
+
+
+def find_checkpoint(run: Path) -> Path:
+    """The checkpoint that RUN stands for: itself, or the one that a run folder kept."""
+    run = run.expanduser()
+    if not run.exists():
+        raise FibonetError(f"{run} does not exist. Give a run folder or a checkpoint.")
+    checkpoint = RunFolder(run).kept_checkpoint if run.is_dir() else run
+    if not checkpoint.exists():
+        raise FibonetError(
+            f"{checkpoint} does not exist. Give a run folder that `fit` wrote, or a checkpoint."
+        )
+    return checkpoint

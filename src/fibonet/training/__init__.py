@@ -1,0 +1,1 @@
+"""The LightningModule, its recipe and its checkpoints."""

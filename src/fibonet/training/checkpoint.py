@@ -1,0 +1,65 @@
+"""What fibonet adds to a Lightning checkpoint, and reading one without running any of its content."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fibonet import __version__
+from fibonet.data.record import DataRecord
+from fibonet.errors import FibonetError
+from fibonet.models import Architecture
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    file: Path
+    architecture: Architecture
+    data: DataRecord
+    weights: dict[str, Tensor]
+    epochs: int
+
+
+def checkpoint_entries(architecture: Architecture, data: DataRecord) -> dict[str, Any]:
+    """Plain values only, which weights-only loading accepts."""
+    return {
+        "fibonet": {
+            "format_version": FORMAT_VERSION,
+            "version": __version__,
+            "network": architecture.to_plain(),
+            "data": data.to_plain(),
+        }
+    }
+
+
+def read_checkpoint(file: Path) -> Checkpoint:
+    if not file.is_file():
+        raise FibonetError(
+            f"{file} is not a checkpoint file. Give checkpoints/last.ckpt or best.ckpt of a run."
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            stored = torch.load(file, map_location="cpu", weights_only=True)
+        own = stored["fibonet"]
+        if own["format_version"] > FORMAT_VERSION:
+            raise FibonetError(f"It was written by fibonet {own['version']}. Upgrade to open it.")
+        return Checkpoint(
+            file=file,
+            architecture=Architecture.from_plain(own["network"]),
+            data=DataRecord.from_plain(own["data"]),
+            weights={name.removeprefix("network."): value for name, value in stored["state_dict"].items()},
+            epochs=stored["epoch"] + 1,
+        )
+    except FibonetError as error:
+        raise FibonetError(f"{file}: {error}") from error
+    except PermissionError:
+        raise
+    except Exception as error:  # A cut or foreign file can fail in any way.
+        raise FibonetError(
+            f"{file} is damaged, or is not a fibonet checkpoint. Give one from a run's checkpoints/."
+        ) from error

@@ -1,0 +1,102 @@
+"""The one LightningModule. It trains any network."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from lightning.pytorch import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
+from torchmetrics import MeanMetric, Metric
+from torchmetrics.classification import MulticlassAccuracy
+
+from fibonet.data.record import DataRecord
+from fibonet.errors import FibonetError
+from fibonet.models.architecture import as_input, with_fast_layout
+from fibonet.training.checkpoint import checkpoint_entries
+from fibonet.training.losses import ClassificationLoss
+from fibonet.training.recipe import Recipe
+from fibonet.training.schedules import paper_factor, warmup_linear_factor
+
+# Validation accuracy, with ties broken by the loss: small validation sets tie often.
+SELECTION_METRIC = "val/selection"
+
+
+class Classifier(LightningModule):
+    def __init__(self, recipe: Recipe, data: DataRecord, class_counts: list[int]) -> None:
+        super().__init__()
+        self.recipe = recipe
+        self.data = data
+        classes = len(data.classes)
+        self.network = recipe.network.build(classes)
+        self.loss = ClassificationLoss(recipe.loss, class_counts, recipe.label_smoothing, recipe.focal_gamma)
+        # Checking arguments would wait for the GPU at every step.
+        self.train_accuracy = MulticlassAccuracy(classes, average="micro", validate_args=False)
+        self.val_accuracy = self.train_accuracy.clone()
+        self.train_loss = MeanMetric(nan_strategy="disable")
+        self.val_loss = self.train_loss.clone()
+
+    def setup(self, stage: str) -> None:
+        # Before the optimiser exists: a fused one needs its state in its parameters' layout.
+        with_fast_layout(self.network, self.trainer.strategy.root_device)
+        self._seed = torch.initial_seed()
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(as_input(images))
+
+    def on_train_epoch_start(self) -> None:
+        # So that dropout in a resumed run draws what it would have drawn in an unbroken one.
+        torch.manual_seed(hash((self._seed, self.current_epoch)))
+
+    def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
+        images, targets = batch
+        logits = self(images)
+        loss = self.loss(logits, targets)
+        self.train_loss.update(loss.detach().expand(len(targets)))
+        self.train_accuracy.update(logits.argmax(dim=1), targets)
+        self._log_each_epoch("train", self.train_accuracy, self.train_loss)
+        return loss
+
+    def on_train_epoch_end(self) -> None:
+        if not self.trainer.callback_metrics["train/loss"].isfinite():
+            raise FibonetError(f"The loss diverged in epoch {self.current_epoch + 1}. Lower --model.lr.")
+
+    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        images, targets = batch
+        logits = self(images).float()
+        self.val_loss.update(F.cross_entropy(logits, targets, reduction="none"))
+        self.val_accuracy.update(logits.argmax(dim=1), targets)
+        self._log_each_epoch("val", self.val_accuracy, self.val_loss)
+
+    def on_validation_epoch_end(self) -> None:
+        selection = self.val_accuracy.compute() - 1e-5 * self.val_loss.compute().log1p()
+        self.log(SELECTION_METRIC, selection, logger=False)
+
+    def _log_each_epoch(self, part: str, accuracy: Metric, loss: Metric) -> None:
+        self.log(f"{part}/accuracy", accuracy, on_step=False, on_epoch=True, prog_bar=True)
+        self.log(f"{part}/loss", loss, on_step=False, on_epoch=True)
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        recipe = self.recipe
+        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        optimizer = torch.optim.AdamW(
+            [
+                {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
+                {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+            ],
+            lr=recipe.lr,
+            # Lightning refuses to clip gradients for a fused optimiser in mixed precision.
+            fused=not self.trainer.gradient_clip_val,
+        )
+        if recipe.schedule == "warmup_linear":
+            steps = int(self.trainer.estimated_stepping_batches)
+            scheduler = LambdaLR(optimizer, lambda step: warmup_linear_factor(step, steps, recipe.warmup))
+            interval = "step"
+        else:
+            scheduler = LambdaLR(optimizer, paper_factor if recipe.schedule == "paper" else lambda _: 1.0)
+            interval = "epoch"
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": interval}}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(checkpoint_entries(self.recipe.network, self.data))

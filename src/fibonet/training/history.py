@@ -1,0 +1,34 @@
+"""The learning curves, one row an epoch, in the run folder."""
+
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from fibonet.tables import write_table
+
+_METRICS = ("train/loss", "train/accuracy", "val/loss", "val/accuracy")
+
+
+class History(Callback):
+    """The rows travel in the checkpoint, so a resumed run keeps them. Lightning's CSV logger would not."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.rows: list[list[float | None]] = []
+        self._lr = 0.0
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._lr = trainer.optimizers[0].param_groups[0]["lr"]
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        logged = trainer.callback_metrics
+        values = [round(float(logged[name]), 6) if name in logged else None for name in _METRICS]
+        self.rows.append([trainer.current_epoch + 1, self._lr, *values])
+        write_table(self.file, ["epoch", "lr", *_METRICS], self.rows)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.rows = state_dict["rows"]

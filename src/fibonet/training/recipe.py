@@ -1,0 +1,43 @@
+"""The `model` section of a config."""
+
+from dataclasses import dataclass, field
+
+from fibonet.errors import FibonetError
+from fibonet.models import Architecture, Fibonacci
+from fibonet.training.losses import LossName
+from fibonet.training.schedules import ScheduleName
+
+
+@dataclass
+class Recipe:
+    """A network and how to train it.
+
+    Args:
+        network: The network. Its options are set as in `--model.network.blocks 6`.
+        lr: Peak learning rate of AdamW.
+        weight_decay: Decay of the weights, but not of biases and norms. At 0 the optimiser is Adam.
+        schedule: `warmup_linear` rises, then falls to zero. `paper` is flat for 13 epochs, then × 0.9
+            an epoch.
+        warmup: Share of the steps over which `warmup_linear` rises.
+        loss: `weighted` weighs classes inversely to their size, `balanced` scales those weights to sum
+            to 1, and `focal` is weighted focal loss.
+        label_smoothing: Share of each target that is spread over all classes.
+        focal_gamma: Exponent of the focal loss.
+    """
+
+    network: Architecture = field(default_factory=Fibonacci)
+    lr: float = 3e-3
+    weight_decay: float = 0.05
+    schedule: ScheduleName = "warmup_linear"
+    warmup: float = 0.1
+    loss: LossName = "plain"
+    label_smoothing: float = 0.1
+    focal_gamma: float = 2.0
+
+    def __post_init__(self) -> None:
+        for name in ("lr", "weight_decay", "focal_gamma"):
+            if not getattr(self, name) >= 0:
+                raise FibonetError(f"model.{name} must not be negative.")
+        for name in ("warmup", "label_smoothing"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise FibonetError(f"model.{name} must be from 0 to 1.")

@@ -1,0 +1,57 @@
+"""A Lightning Trainer from the `trainer` section of a config, set up to write one run folder."""
+
+from typing import Any
+
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from fibonet.errors import FibonetError
+from fibonet.runs.folder import RunFolder
+from fibonet.training.classifier import SELECTION_METRIC
+from fibonet.training.hardware import fastest_precision, pick_device
+from fibonet.training.history import History
+from fibonet.training.progress import EpochProgress
+
+DEFAULTS = {"max_epochs": 50, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+
+
+def build_trainer(settings: dict[str, Any], run: RunFolder) -> Trainer:
+    """`settings` are the Trainer's arguments. Nothing is written until it fits."""
+    settings = dict(settings)
+    if settings["precision"] is None:
+        settings["precision"] = fastest_precision(pick_device(settings["accelerator"]))
+    if settings["logger"] in (None, True):
+        settings["logger"] = False
+
+    given = settings["callbacks"] or []
+    callbacks = [given] if isinstance(given, Callback) else list(given)
+    if settings["enable_progress_bar"] is not False and not any(
+        isinstance(c, ProgressBar) for c in callbacks
+    ):
+        callbacks.append(EpochProgress())
+        settings["enable_progress_bar"] = False
+    # Lightning's own `save_last` saves only when the best changes. The last is saved after the best,
+    # so that it knows the best score when the run resumes.
+    for name, monitor in (("best", SELECTION_METRIC), ("last", None)):
+        callbacks.append(
+            ModelCheckpoint(
+                run.checkpoints,
+                filename=name,
+                monitor=monitor,
+                mode="max",
+                save_on_train_epoch_end=monitor is None,
+                enable_version_counter=False,
+            )
+        )
+    settings |= {"callbacks": [*callbacks, History(run.history)], "default_root_dir": run.path}
+
+    try:
+        trainer = Trainer(**settings)
+    except (MisconfigurationException, ValueError) as error:
+        raise FibonetError(f"Correct the trainer settings: {error}") from error
+    if trainer.world_size > 1:
+        raise FibonetError("fibonet trains on one device. Set --trainer.devices 1.")
+    if trainer.max_epochs == 0 or (trainer.max_epochs in (None, -1) and trainer.max_steps < 1):
+        raise FibonetError("Set --trainer.max_epochs to 1 or more.")
+    return trainer

@@ -1,0 +1,87 @@
+"""The settings of `fit`: LightningCLI's configs and dotted overrides, from a command line or from Python."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from jsonargparse import ArgumentError, Namespace
+from lightning.pytorch import Trainer
+from lightning.pytorch.cli import LightningArgumentParser
+
+from fibonet.data.datamodule import ScanDataModule
+from fibonet.errors import FibonetError
+from fibonet.runs.folder import RunFolder
+from fibonet.training import trainer
+from fibonet.training.recipe import Recipe
+
+
+class FitConfig:
+    """Later sources win: defaults, a resumed run's own config, `arguments` in order, then `overrides`."""
+
+    def __init__(self, arguments: Sequence[str] = (), overrides: Mapping[str, Any] | None = None) -> None:
+        self._parser = _build_parser()
+        self.values = self._parse(arguments, overrides)
+        if self.ckpt_path and (resumed := RunFolder.holding(self.ckpt_path)):
+            self.values = self._parse([f"--config={resumed.config}", *arguments], overrides)
+        if not 0 <= self.values.seed_everything < 2**32:
+            raise FibonetError("seed_everything must be from 0 to 4294967295.")
+        # So that the stored config works from any folder.
+        for key in ("data.root", "data.split_file"):
+            if self.values[key]:
+                self.values[key] = str(Path(self.values[key]).expanduser().absolute())
+
+    @property
+    def ckpt_path(self) -> Path | None:
+        return Path(self.values.ckpt_path).expanduser() if self.values.ckpt_path else None
+
+    def instantiate(self) -> tuple[Recipe, ScanDataModule, dict[str, Any]]:
+        """The recipe, the data, and the Trainer's arguments."""
+        try:
+            built = self._parser.instantiate(self.values)
+        except (ValueError, TypeError, ArgumentError) as error:
+            raise _settings_error(error) from error
+        return built.model, built.data, vars(built.trainer)
+
+    def to_yaml(self) -> str:
+        """Settings that repeat the run, into a new folder."""
+        values = self.values.clone()
+        values.output = values.ckpt_path = None
+        return self._parser.dump(values, skip_unset=False)
+
+    def _parse(self, arguments: Sequence[str], overrides: Mapping[str, Any] | None) -> Namespace:
+        try:
+            values = self._parser.parse_args(list(arguments))
+            return self._parser.parse_object(_plain(overrides), values) if overrides else values
+        except (ArgumentError, UnicodeError) as error:
+            raise _settings_error(error) from error
+
+
+def _settings_error(error: Exception) -> FibonetError:
+    return FibonetError(f"{str(error).strip()}\nSee `fibonet fit --help` for the settings.")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _build_parser() -> LightningArgumentParser:
+    parser = LightningArgumentParser(
+        prog="fibonet fit", description="Train a network, then score it.", exit_on_error=False
+    )
+    add = parser.add_argument
+    add("-c", "--config", action="config", help="A YAML file of settings. Later files and flags win.")
+    add("--output", type=str | None, help="The run folder. By default a new one under runs/.")
+    add("--ckpt_path", type=str | None, help="A checkpoint to resume from, with its run's settings.")
+    add("--keep", type=Literal["best", "last"], default="best", help="The epoch that is scored and used.")
+    add("--score_test", type=bool, default=True, help="With false, the test set is left alone.")
+    add("--seed_everything", type=int, default=0, help="Seed of the weights, batches and augmentation.")
+    parser.add_lightning_class_args(ScanDataModule, "data")
+    parser.add_class_arguments(Recipe, "model")
+    # These would leave a run folder without checkpoints, or put it elsewhere.
+    fixed = {"fast_dev_run", "barebones", "enable_checkpointing", "default_root_dir"}
+    parser.add_class_arguments(Trainer, "trainer", skip={*fixed}, fail_untyped=False, instantiate=False)
+    parser.set_defaults({f"trainer.{name}": value for name, value in trainer.DEFAULTS.items()})
+    return parser
