@@ -42,7 +42,8 @@ def read_table(
     """
     text = _read_text(path)
     header_line, separator, places = _find_header(path, text, columns, required)
-    reader = csv.reader(islice(io.StringIO(text, newline=None), header_line - 1, None), delimiter=separator)
+    lines = islice(io.StringIO(text, newline=None), header_line - 1, None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows = {}
     try:
         header = next(reader)
@@ -82,7 +83,9 @@ def _find_header(
 ) -> tuple[int, str, dict[str, int]]:
     for number, line in enumerate(islice(io.StringIO(text, newline=None), _MAX_TITLE_LINES), start=1):
         for separator in ",;\t|":
-            cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator), [])
+            cells = next(
+                csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), []
+            )
             names = [re.sub(r"[\W_]", "", cell).casefold() for cell in cells]
             found = {
                 column: [i for i, name in enumerate(names) if name == column]

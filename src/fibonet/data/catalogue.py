@@ -52,8 +52,11 @@ class KnownSet:
 
 _FELTRIN = KnownSet(
     "fernando2rad/brain-tumor-mri-images-44c",
-    {(f"{kind} {sequence}".lower(),) for kind in _TUMOUR_TYPES for sequence in ("T1", "T1C+", "T2")}
-    - {("_normal t1c+",)},
+    {
+        (f"{kind} {sequence}".lower(),)
+        for kind in _TUMOUR_TYPES
+        for sequence in (("T1", "T2") if kind == "_NORMAL" else ("T1", "T1C+", "T2"))
+    },
 )
 KNOWN_SETS = {
     "brain-4": KnownSet(

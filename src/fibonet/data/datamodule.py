@@ -77,6 +77,7 @@ class ScanDataModule(LightningDataModule):
         self.batch_size = batch_size
         self.augmentation = Augmentation(augmentations) if augmentations else None
         self.num_workers = num_workers
+        self._first_epoch = 0
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -124,7 +125,7 @@ class ScanDataModule(LightningDataModule):
             np.array(self.split.rows("train")),
             self.batch_size,
             seed=torch.initial_seed(),
-            current_epoch=lambda: self.trainer.current_epoch if self.trainer else 0,
+            current_epoch=self._current_epoch,
         )
         workers = self.num_workers
         if workers is None:
@@ -136,6 +137,16 @@ class ScanDataModule(LightningDataModule):
         step = max(self.batch_size, 32)
         orders = [BatchOrder(rows[start : start + step]) for start in range(0, len(rows), step)]
         return self._loader(ScanBatches(self.scans, self.targets), orders, workers=0)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"first_epoch": self._current_epoch() + 1}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._first_epoch = state_dict["first_epoch"]
+
+    def _current_epoch(self) -> int:
+        # On resuming, workers ask for batches before the trainer has restored its own count.
+        return max(self._first_epoch, self.trainer.current_epoch if self.trainer else 0)
 
     @property
     def _on_cuda(self) -> bool:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from fibonet.data.preprocessing import Pixels
@@ -34,7 +34,11 @@ def draw_phantom(label: str, patient: int, level: int = 0, size: int = 128) -> t
     extent = anatomy.uniform(0.2, 0.3) * (1 - 0.05 * level) * (1 + 0.1 * _texture(anatomy, size, 10))
     depth = np.hypot(x - distance * np.cos(angle), y - distance * np.sin(angle)) / extent
     mask = (depth < 1) & (label != "no_lesion")
-    tissue = {"dark_lesion": 0.12, "ring_lesion": np.where(depth > 0.65, 0.9, 0.2), "solid_lesion": 0.85}
+    tissue: dict[str, ArrayLike] = {
+        "dark_lesion": 0.12,
+        "ring_lesion": np.where(depth > 0.65, 0.9, 0.2),
+        "solid_lesion": 0.85,
+    }
     image = np.where(mask, tissue.get(label, 0.0), image) * (1 + 0.05 * _texture(anatomy, size, 3))
 
     # The noise of a magnitude image is Rician.

@@ -29,7 +29,7 @@ class DataRecord:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> "DataRecord":
-        rebuilt = {
+        rebuilt: dict[str, Any] = {
             "preprocessing": Preprocessing(**plain["preprocessing"]),
             "source": Source(**plain["source"]),
         }

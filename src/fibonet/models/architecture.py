@@ -12,23 +12,21 @@ from fibonet.errors import FibonetError
 class Architecture(ABC):
     """Subclass this as a dataclass of plain values to train any network.
 
-    A checkpoint names the subclass by its `name` and is matched against those already imported, so
+    A checkpoint names the subclass and is matched against those already imported, so
     loading one never imports a module of its choosing.
     """
 
-    name: ClassVar[str]
     _by_name: ClassVar[dict[str, type["Architecture"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        cls.name = vars(cls).get("name", cls.__name__)
-        Architecture._by_name[cls.name] = cls
+        Architecture._by_name[cls.__name__] = cls
 
     @abstractmethod
     def build(self, num_classes: int) -> nn.Module:
         """A network from grey images (N, 1, H, W) in 0 to 1 to logits (N, num_classes)."""
 
     def to_plain(self) -> dict[str, Any]:
-        return {"name": self.name, "options": dict(vars(self))}
+        return {"name": type(self).__name__, "options": dict(vars(self))}
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "Architecture":

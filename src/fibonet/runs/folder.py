@@ -2,10 +2,10 @@
 
 import json
 import os
+import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from fibonet.storage import write_text
 
 # Covers every file of the folder but the checkpoints, which carry their own.
 FORMAT_VERSION = 1
-RUNS = Path("runs")
 CONFIG_HEADER = "# fibonet run, format"
 _LIBRARIES = ("torch", "lightning", "torchmetrics", "albumentations", "numpy", "pillow")
 
@@ -28,17 +27,8 @@ class RunFolder:
 
     @classmethod
     def fresh(cls) -> "RunFolder":
-        """Make a new folder named by the time."""
-        stamp = datetime.now().strftime("%Y%m%d-%H%M%S")
-        RUNS.mkdir(parents=True, exist_ok=True)
-        for attempt in count(1):
-            path = RUNS / (stamp if attempt == 1 else f"{stamp}-{attempt}")
-            try:
-                path.mkdir()
-            except FileExistsError:
-                continue
-            break
-        return cls(path)
+        """Named by the time, and by chance so that runs started together differ."""
+        return cls(Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"))
 
     @classmethod
     def holding(cls, checkpoint: Path) -> "RunFolder | None":

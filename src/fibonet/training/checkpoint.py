@@ -21,11 +21,14 @@ class Checkpoint:
     file: Path
     architecture: Architecture
     data: DataRecord
+    settings: dict[str, Any]
     weights: dict[str, Tensor]
     epochs: int
 
 
-def checkpoint_entries(architecture: Architecture, data: DataRecord) -> dict[str, Any]:
+def checkpoint_entries(
+    architecture: Architecture, data: DataRecord, settings: dict[str, Any]
+) -> dict[str, Any]:
     """Plain values only, which weights-only loading accepts."""
     return {
         "fibonet": {
@@ -33,6 +36,7 @@ def checkpoint_entries(architecture: Architecture, data: DataRecord) -> dict[str
             "version": __version__,
             "network": architecture.to_plain(),
             "data": data.to_plain(),
+            "settings": settings,
         }
     }
 
@@ -52,6 +56,7 @@ def read_checkpoint(file: Path) -> Checkpoint:
             file=file,
             architecture=Architecture.from_plain(own["network"]),
             data=DataRecord.from_plain(own["data"]),
+            settings=own["settings"],
             weights={name.removeprefix("network."): value for name, value in stored["state_dict"].items()},
             epochs=stored["epoch"] + 1,
         )

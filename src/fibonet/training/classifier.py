@@ -11,7 +11,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from torchmetrics import MeanMetric, Metric
 from torchmetrics.classification import MulticlassAccuracy
 
-from fibonet.data.record import DataRecord
+from fibonet.data.datamodule import ScanDataModule
 from fibonet.errors import FibonetError
 from fibonet.models.architecture import as_input, with_fast_layout
 from fibonet.training.checkpoint import checkpoint_entries
@@ -24,11 +24,14 @@ SELECTION_METRIC = "val/selection"
 
 
 class Classifier(LightningModule):
-    def __init__(self, recipe: Recipe, data: DataRecord, class_counts: list[int]) -> None:
+    def __init__(self, recipe: Recipe, datamodule: ScanDataModule) -> None:
         super().__init__()
         self.recipe = recipe
-        self.data = data
-        classes = len(data.classes)
+        self.data = datamodule.record
+        self.settings = {f"model.{name}": value for name, value in vars(recipe).items() if name != "network"}
+        self.settings["data.batch_size"] = datamodule.batch_size
+        class_counts = datamodule.class_counts
+        classes = len(class_counts)
         self.network = recipe.network.build(classes)
         self.loss = ClassificationLoss(recipe.loss, class_counts, recipe.label_smoothing, recipe.focal_gamma)
         # Checking arguments would wait for the GPU at every step.
@@ -99,4 +102,4 @@ class Classifier(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": interval}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(checkpoint_entries(self.recipe.network, self.data))
+        checkpoint.update(checkpoint_entries(self.recipe.network, self.data, self.settings))

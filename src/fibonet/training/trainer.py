@@ -40,7 +40,7 @@ def build_trainer(settings: dict[str, Any], run: RunFolder) -> Trainer:
                 filename=name,
                 monitor=monitor,
                 mode="max",
-                save_on_train_epoch_end=monitor is None,
+                save_on_train_epoch_end=True,
                 enable_version_counter=False,
             )
         )

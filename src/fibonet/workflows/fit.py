@@ -19,11 +19,10 @@ from fibonet.data.datamodule import ScanDataModule
 from fibonet.errors import FibonetError
 from fibonet.evaluation.metrics import compute_metrics
 from fibonet.inference.predictor import NetworkPredictor
-from fibonet.runs.folder import RUNS, RunFolder
+from fibonet.runs.folder import RunFolder
 from fibonet.training.checkpoint import read_checkpoint
 from fibonet.training.classifier import Classifier
 from fibonet.training.hardware import keep_freed_memory
-from fibonet.training.recipe import Recipe
 from fibonet.training.trainer import build_trainer
 from fibonet.workflows.fit_config import FitConfig
 from fibonet.workflows.results import Result, describe, predict_rows, save_result
@@ -42,16 +41,15 @@ def run_fit(config: FitConfig) -> Result:
     keep_freed_memory()
     seed_everything(settings.seed_everything, verbose=False)
     recipe, data, trainer_settings = config.instantiate()
-    chosen = _chosen_folder(config)
+    run = _choose_folder(config)
     notes = [*data.manifest.notes, *data.split.notes]
     _announce(data, notes)
-    if config.ckpt_path:
-        _check_resumable(config, recipe, data, chosen)
-    run = chosen or RunFolder.fresh()
 
     with _quiet_lightning():
         trainer = build_trainer(trainer_settings, run)
-        module = Classifier(recipe, data.record, data.class_counts)
+        module = Classifier(recipe, data)
+        if config.ckpt_path:
+            _check_resumable(config.ckpt_path, module, trainer, run)
         run.write_config(config.to_yaml())
         data.split.save(run.split)
         log.info("Training on %s in %s, into %s", trainer.strategy.root_device, trainer.precision, run.path)
@@ -80,16 +78,13 @@ def run_fit(config: FitConfig) -> Result:
     return save_result(run, metrics, predictions)
 
 
-def _chosen_folder(config: FitConfig) -> RunFolder | None:
-    """None stands for a new folder, which is made only once the data has proved usable."""
+def _choose_folder(config: FitConfig) -> RunFolder:
     resumed = RunFolder.holding(config.ckpt_path) if config.ckpt_path else None
     output = Path(config.values.output).expanduser() if config.values.output else None
     if resumed and not resumed.finished and (output is None or output.resolve() == resumed.path.resolve()):
         return resumed
-    run = RunFolder(output or RUNS)
+    run = RunFolder(output) if output else RunFolder.fresh()
     run.require_outside(config.values.data.root)
-    if output is None:
-        return None
     run.require_unused()
     return run
 
@@ -102,24 +97,25 @@ def _announce(data: ScanDataModule, notes: list[str]) -> None:
         log.info("%s", line)
 
 
-def _check_resumable(config: FitConfig, recipe: Recipe, data: ScanDataModule, run: RunFolder | None) -> None:
-    assert config.ckpt_path is not None
-    stored = read_checkpoint(config.ckpt_path)
+def _check_resumable(file: Path, module: Classifier, trainer: Trainer, run: RunFolder) -> None:
+    stored = read_checkpoint(file)
     for what, then, now in (
-        ("network", stored.architecture, recipe.network),
-        ("image size", stored.data.preprocessing, data.preprocessing),
+        ("network", stored.architecture, module.recipe.network),
+        ("data.image_size", stored.data.preprocessing, module.data.preprocessing),
         # On another split, images that the checkpoint has learnt would be tested.
-        ("set of scans or split", stored.data.split["identity"], data.record.split["identity"]),
+        ("set of scans or split", stored.data.split["identity"], module.data.split["identity"]),
+        # The stored optimiser and schedule would silently beat these.
+        *((name, value, module.settings.get(name)) for name, value in stored.settings.items()),
     ):
         if then != now:
             raise FibonetError(
-                f"{stored.file} was trained with a different {what}. Resume with its own config and data, "
+                f"{file} was trained with a different {what}. Resume with its own config and data, "
                 "or leave out --ckpt_path to start afresh."
             )
-    wanted = config.values.trainer.max_epochs
-    in_place = run is not None and run == RunFolder.holding(stored.file)
-    if wanted is not None and 0 <= wanted < stored.epochs + (not in_place):
-        raise FibonetError(f"{stored.file} has trained {stored.epochs} epochs. Raise --trainer.max_epochs.")
+    # In its own folder, a run with no epoch left can still be scored.
+    needed = stored.epochs if run == RunFolder.holding(file) else stored.epochs + 1
+    if trainer.max_epochs is not None and 0 <= trainer.max_epochs < needed:
+        raise FibonetError(f"{file} has trained {stored.epochs} epochs. Raise --trainer.max_epochs.")
 
 
 def _log_scores(trainer: Trainer, part: str, scores: dict[str, Any]) -> None:
@@ -153,7 +149,7 @@ def _quiet_lightning() -> Iterator[None]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
             warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty|The dirpath has changed")
-            warnings.filterwarnings("ignore", ".*LeafSpec")
+            warnings.filterwarnings("ignore", ".*LeafSpec|.*could not find the monitored key")
             yield
     except MisconfigurationException as error:
         raise FibonetError(f"Correct the trainer settings: {error}") from error

@@ -11,6 +11,7 @@ from lightning.pytorch.cli import LightningArgumentParser
 
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.errors import FibonetError
+from fibonet.models import Architecture
 from fibonet.runs.folder import RunFolder
 from fibonet.training import trainer
 from fibonet.training.recipe import Recipe
@@ -64,6 +65,9 @@ def _settings_error(error: Exception) -> FibonetError:
 def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, Architecture):
+        kind = type(value)
+        return {"class_path": f"{kind.__module__}.{kind.__qualname__}", "init_args": dict(vars(value))}
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

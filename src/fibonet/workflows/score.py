@@ -87,7 +87,7 @@ def _other_data(
 
     # The epoch was chosen on the validation images, so a test must leave those out too.
     seen = data.sketches["train"] + (data.sketches["val"] if part == "test" else [])
-    copies = are_copies(sketches(scans.thumbnails()[rows]), seen) if rows else []
+    copies = are_copies(sketches(scans.thumbnails()[rows]), seen).tolist() if rows else []
     unseen = [row for row, is_copy in zip(rows, copies, strict=True) if not is_copy]
     if not unseen:
         raise FibonetError(f"{manifest.folder} has no image that the model has not seen. Give other data.")
