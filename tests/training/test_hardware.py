@@ -1,0 +1,20 @@
+import pytest
+import torch
+
+from fibonet.training.hardware import fastest_precision, pick_device
+
+
+@pytest.mark.parametrize(("native", "precision"), [(True, "bf16-mixed"), (False, "32-true")])
+def test_bf16_only_where_it_is_native(monkeypatch, native, precision):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr(
+        torch.cuda, "is_bf16_supported", lambda including_emulation=True: native or including_emulation
+    )
+    assert fastest_precision(torch.device("cpu")) == precision
+    assert fastest_precision(torch.device("cuda")) == precision
+
+
+def test_the_gpu_is_picked_unless_the_cpu_is_asked_for(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert pick_device().type == "cuda"
+    assert pick_device("cpu").type == "cpu"

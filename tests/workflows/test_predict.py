@@ -1,0 +1,37 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+
+import fibonet
+from fibonet.errors import FibonetError
+
+
+def test_predict_repeats_the_test_predictions(trained, phantoms):
+    files = [phantoms.parent / path for path in trained.predictions.paths]
+    expected = trained.predictions.probabilities
+    np.testing.assert_allclose(fibonet.predict(trained.folder, files).probabilities, expected, atol=2e-3)
+    alone = fibonet.load_predictor(trained.folder, "cpu").predict_files(files[:1])
+    np.testing.assert_allclose(alone, expected[:1], atol=1e-5)
+
+
+def test_a_bad_file_is_named_and_the_rest_are_classified(trained, make_tree, tmp_path):
+    root = make_tree("é, 1.png", "deep/2.png", "z.png")
+    (root / "m.jpg").write_text("no image")
+    with pytest.raises(FibonetError, match=r"m\.jpg: not a JPEG"):
+        fibonet.predict(trained.folder, root, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["path"] for row in rows] == [str(root / name) for name in ("deep/2.png", "z.png", "é, 1.png")]
+    last = fibonet.predict(trained.folder, root / "é, 1.png")
+    assert float(rows[-1]["confidence"]) == pytest.approx(last.probabilities.max(), abs=1e-4)
+
+
+def test_only_an_earlier_prediction_table_is_replaced(trained, make_tree, phantoms, tmp_path):
+    root = make_tree("1.png")
+    for _ in range(2):
+        fibonet.predict(trained.folder, root, tmp_path / "out.csv")
+    for precious in (shutil.copy(phantoms, tmp_path), trained.folder / "predictions.csv"):
+        with pytest.raises(FibonetError, match="Choose another --output"):
+            fibonet.predict(trained.folder, root, precious)
