@@ -11,7 +11,7 @@ COLUMNS = {"path": {"file"}, "label": {"class"}}
 
 
 def read(file):
-    return list(read_table(file, COLUMNS, ["path", "label"]).values())
+    return list(read_table(file, COLUMNS, ["path", "label"]).rows.values())
 
 
 @pytest.mark.parametrize(

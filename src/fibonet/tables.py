@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +21,14 @@ _MAX_TITLE_LINES = 50
 _FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*\Z))")
 
 
+@dataclass(frozen=True)
+class Table:
+    """Cells by line number: `rows` for the columns asked for, and `others` for the rest, by header."""
+
+    rows: dict[int, dict[str, str]]
+    others: dict[str, dict[int, str]]
+
+
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with (
         replacing(path) as draft,
@@ -30,10 +39,8 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         writer.writerows([_escaped(cell) for cell in row] for row in rows)
 
 
-def read_table(
-    path: Path, columns: Mapping[str, Collection[str]], required: Sequence[str]
-) -> dict[int, dict[str, str]]:
-    """Rows by line number, with the `columns` that the file has.
+def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Sequence[str]) -> Table:
+    """Read those of `columns` that the file has.
 
     Args:
         path: The file.
@@ -47,6 +54,7 @@ def read_table(
     rows = {}
     try:
         header = next(reader)
+        others: dict[int, dict[int, str]] = {i: {} for i in range(len(header)) if i not in places.values()}
         for cells in reader:
             line = header_line - 1 + reader.line_num
             if cells == header or not "".join(cells).strip():
@@ -58,13 +66,15 @@ def read_table(
                 )
             cells += [""] * (len(header) - len(cells))
             rows[line] = {name: _unescaped(cells[place].strip()) for name, place in places.items()}
+            for place, column in others.items():
+                column[line] = cells[place].strip()
             if empty := [name for name in required if not rows[line][name]]:
                 raise FibonetError(f"{path}, line {line}: no {empty[0]}. Fill it in or remove the row.")
     except csv.Error as error:
         raise FibonetError(f"{path} is not valid CSV ({error}). Look for an unclosed quote.") from error
     if not rows:
         raise FibonetError(f"{path} has a header but no rows. Add a row for each scan.")
-    return rows
+    return Table(rows, {header[place].strip(): column for place, column in others.items()})
 
 
 def _read_text(path: Path) -> str:

@@ -60,7 +60,7 @@ def test_importing_albumentations_opens_no_connection():
         "import os, sys\n"
         "sys.addaudithook(lambda event, _: event in ('urllib.Request', 'socket.connect') and os._exit(3))\n"
         "from fibonet.data.augmentation import Augmentation\n"
-        "Augmentation([])"
+        "Augmentation([], 32)"
     )
     environment = {name: value for name, value in os.environ.items() if "ALBUMENTATIONS" not in name}
     assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0

@@ -36,6 +36,7 @@ SAME_SLICE = {
     "12 bits": lambda: encoded(np.rint(DEEP * (4095 / 255)).astype(np.uint16)),
     "16 bits": lambda: encoded(DEEP * 257),
     "16-bit big-endian tiff": lambda: encoded((DEEP * 257).astype(">u2"), "TIFF"),
+    "16-bit white is zero": lambda: encoded(65535 - DEEP * 257, "TIFF", tiffinfo={262: 0}),
     "signed": lambda: encoded(SLICE.astype(np.int32) * 8 - 1000, "TIFF"),
     "float": lambda: encoded(SLICE / np.float32(255), "TIFF"),
     "12-bit colour png": lambda: cv2.imencode(".png", np.dstack([DEEP * 16] * 3))[1].tobytes(),

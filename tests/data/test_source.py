@@ -58,12 +58,34 @@ def test_patients_from_folders_or_names(make_tree):
     [
         (["1.png"], "no images in class folders"),
         (["train/a/1.png", "extra/a/1.png"], "beside them extra"),
+        (["P1/tumour/1.png", "P2/tumour/1.png", "P2/clear/1.png"], "share the subfolders tumour"),
         (["a/test/1.png", "b/1.png"], "but not b/1.png"),
     ],
 )
 def test_unclear_layouts_are_refused(make_tree, paths, message):
     with pytest.raises(FibonetError, match=message):
         read(make_tree(*paths))
+
+
+def test_planes_and_sequences_are_not_patients(make_tree):
+    root = make_tree("a/Axial/T1C+/1.png", "a/sag/T2 FLAIR/P1/1.png", "b/Axial/T1/P2/1.png")
+    assert read(root, "patient") == [("",), ("p1",), ("p2",)]
+    assert read(root, "patient", patient_folders=True) == [("axial",), ("sag",), ("axial",)]
+
+
+@pytest.mark.parametrize("pattern", ["tumor_{split}/{label}", "{split} (80%)/{label}", "{label}/T1/{split}"])
+def test_less_usual_split_folders(make_tree, pattern):
+    root = make_tree(*(pattern.format(split=s, label=c) + "/1.png" for s in ("Train", "Test") for c in "ab"))
+    assert set(read(root, "split", "label", "patient")) == {
+        (s, c, "") for s in ("train", "test") for c in "ab"
+    }
+
+
+def test_a_split_column_is_known_by_its_content(make_tree):
+    root = make_tree("1.png", "2.png")
+    (root / "list.csv").write_text("path,label,Patient Code,phase,age\n1.png,a,X,train,5\n2.png,b,Y,Test,6\n")
+    assert read(root / "list.csv", "patient", "split") == [("x", "train"), ("y", "test")]
+    assert Source(str(root / "list.csv")).load().notes == ["Columns of the manifest that are not used: age."]
 
 
 def test_manifest_file(make_tree):
@@ -87,6 +109,7 @@ def test_manifest_file(make_tree):
     [
         ("1.png,a,later", "line 2: the split is 'later'"),
         ("1.png,a,train\n1.png,b,train", "line 3: 1.png is listed twice"),
+        ("1.png,#N/A,train", "line 2: the label is #N/A"),
         ("elsewhere/1.png,a,train", "None of the images"),
     ],
 )

@@ -72,7 +72,7 @@ def test_the_seed_decides_the_split():
 
 
 def test_a_class_of_one_group_is_trained_on_and_named():
-    split = draw(manifest(["a"] * 10 + ["rare"] * 5), [*range(10), *[10] * 5])
+    split = draw(manifest(["a", "b"] * 5 + ["rare"] * 5), [*range(10), *[10] * 5])
     assert set(split.parts[10:]) == {"train"}
     assert summary(split)["untested_classes"] == ["rare"]
     assert any("rare" in caveat for caveat in summary(split)["caveats"])
@@ -110,6 +110,7 @@ def test_a_pooled_set_keeps_its_own_split_only_on_request():
     [
         (manifest("aaaaa"), range(5), "grouped", "only the class a"),
         (manifest("aabb"), [0, 0, 1, 1], "grouped", "would be empty"),
+        (manifest("aaaab"), range(5), "grouped", "only one class could be tested"),
         (manifest("ab" * 5), range(10), "given", "no test folder"),
         (manifest("aaaab", ["train"] * 4 + ["test"]), range(5), "grouped", "no training image is left for b"),
     ],

@@ -39,7 +39,8 @@ class ScanDataModule(LightningDataModule):
         val_fraction: Share of each class for validation.
         test_fraction: Share of each class for the test.
         patient_pattern: A regular expression that finds the patient in a file name.
-        patient_folders: Whether the subfolders of a class are patients.
+        patient_folders: Whether the subfolders of a class are patients. By default they are, unless
+            their names say otherwise.
         image_size: Side of the square that a model sees, from 32 to 1024.
         batch_size: Images in a training step.
         augmentations: albumentations transforms, each a `name` and its arguments.
@@ -56,7 +57,7 @@ class ScanDataModule(LightningDataModule):
         val_fraction: float = 0.2,
         test_fraction: float = 0.2,
         patient_pattern: str | None = None,
-        patient_folders: bool = True,
+        patient_folders: bool | None = None,
         image_size: int = 128,
         batch_size: int = 32,
         augmentations: list[dict[str, Any]] = DEFAULT_AUGMENTATIONS,
@@ -67,6 +68,8 @@ class ScanDataModule(LightningDataModule):
             raise FibonetError("data.batch_size must be at least 2, for batch norm.")
         if not 0 <= split_seed < 2**32:
             raise FibonetError("data.split_seed must be from 0 to 4294967295.")
+        if (num_workers or 0) < 0:
+            raise FibonetError("data.num_workers must not be negative.")
         self.source = Source(root, name, patient_pattern, patient_folders)
         self.preprocessing = Preprocessing(image_size)
         self.split_method = split
@@ -75,7 +78,7 @@ class ScanDataModule(LightningDataModule):
         self.val_fraction = val_fraction
         self.test_fraction = test_fraction
         self.batch_size = batch_size
-        self.augmentation = Augmentation(augmentations) if augmentations else None
+        self.augmentation = Augmentation(augmentations, image_size) if augmentations else None
         self.num_workers = num_workers
         self._first_epoch = 0
 

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fibonet.errors import FibonetError
 
@@ -52,25 +52,27 @@ def decode_grey(content: bytes, at_least: int) -> Image.Image:
         if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in image.tile):
             return _decode_deep_colour(content)
         image.draft("L", (at_least, at_least))
+        # Pillow inverts a white-is-zero TIFF only up to 8 bits.
+        inverted = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
         ImageOps.exif_transpose(image, in_place=True)
-        return _to_grey(image)
+        return _to_grey(image, inverted)
     except UnreadableImage:
         raise
     except Image.DecompressionBombError as error:
         raise UnreadableImage(f"more than the limit of {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
-        reason = "not a JPEG, PNG, WebP, BMP, TIFF or GIF image" if content else "empty file"
+        reason = "not a JPEG, PNG, WebP, BMP, TIFF or GIF of up to 32 bits" if content else "empty file"
         raise UnreadableImage(reason) from error
     except Exception as error:  # Pillow's decoders raise many unrelated types on damaged files.
         raise UnreadableImage(f"damaged ({error})") from error
 
 
-def _to_grey(image: Image.Image) -> Image.Image:
+def _to_grey(image: Image.Image, inverted: bool) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         pixels = np.asarray(image, dtype=np.float32)
         if not np.isfinite(pixels).all():
             raise UnreadableImage("holds NaN or infinite pixels")
-        return Image.fromarray(pixels)
+        return Image.fromarray(-pixels if inverted else pixels)
     if image.has_transparency_data:
         # Transparent pixels hold arbitrary colours; a scan's background is black.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))

@@ -1,12 +1,14 @@
 """Classes, given splits and patients, read from folder names."""
 
 import re
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
 from fibonet.data.catalogue import recognise
 from fibonet.data.files import Listing, passed_over
-from fibonet.data.manifest import Manifest, Scan, folded, split_named, tidied
+from fibonet.data.manifest import Manifest, Scan, folded, split_mentioned, split_named, tidied
+from fibonet.data.patients import folder_patients
 from fibonet.errors import FibonetError, some
 
 _MASK_FOLDERS = {"mask", "masks", "segmentation", "segmentations", "annotations"}
@@ -18,27 +20,24 @@ _UNLABELLED_FOLDERS = {"pred", "predict", "prediction", "unlabeled", "unlabelled
 Folders = dict[str, tuple[str, ...]]
 
 
-def read_layout(root: Path, listing: Listing) -> Manifest:
-    """Read `[wrapper/][split/]class/[patient/]image`; the split may also come right below the class."""
+def read_layout(root: Path, listing: Listing, patient_folders: bool | None) -> Manifest:
+    """Read `[wrapper/][split/]class/[patient/]image`; the split may also lie below the class."""
     masks = _masks(listing.images)
     folders = _unwrapped({path: _telling_folders(path) for path in listing.images if path not in masks})
     known = recognise(set(folders.values()))
     ignored = _UNLABELLED_FOLDERS | (known.extra_folders if known else set())
     tops = {parts[0] for parts in folders.values() if parts and folded(parts[0]) not in ignored}
-    split_first = any(map(split_named, tops))
-    if split_first and (strangers := sorted(top for top in tops if not split_named(top))):
-        raise FibonetError(
-            f"{root} has train, val or test folders, and beside them {some(strangers)}. "
-            "Move that away or into one of them, or point data.root at the folder to use."
-        )
+    splits = _split_folders(root, tops)
 
-    scans, unlabelled = [], []
+    scans, subfolders, unlabelled = [], [], []
     for path, parts in folders.items():
-        scan = _scan(path, parts, split_first) if parts and parts[0] in tops else None
-        if scan:
-            scans.append(scan)
-        else:
+        inner = parts[1:] if splits else parts
+        if not inner or parts[0] not in tops:
             unlabelled.append(path)
+            continue
+        split = splits[parts[0]] if splits else next(filter(None, map(split_named, inner[1:])), "")
+        scans.append(Scan(path, label=inner[0], split=split))
+        subfolders.append([name for name in inner[1:] if not split_named(name)])
     if not scans:
         tables = [path for path in listing.others if path.casefold().endswith(".csv")]
         raise FibonetError(
@@ -50,6 +49,9 @@ def read_layout(root: Path, listing: Listing) -> Manifest:
             f"{root}: some images are in train, val or test folders, but not "
             f"{some((scan.path for scan in scans if not scan.split), 3)}. Move them into one."
         )
+    if patient_folders is not False:
+        patients = folder_patients(root, [scan.label for scan in scans], subfolders, bool(patient_folders))
+        scans = [replace(scan, patient=patient) for scan, patient in zip(scans, patients, strict=True)]
     notes = [
         *passed_over(unlabelled, "outside the class folders"),
         *passed_over(sorted(masks), "named as masks"),
@@ -82,11 +84,14 @@ def _unwrapped(folders: Folders) -> Folders:
         folders = {path: parts[1:] for path, parts in folders.items()}
 
 
-def _scan(path: str, parts: tuple[str, ...], split_first: bool) -> Scan | None:
-    if split_first:
-        split, parts = split_named(parts[0]), parts[1:]
-    elif split := "".join(map(split_named, parts[1:2])):
-        parts = parts[:1] + parts[2:]
-    if not parts:
-        return None
-    return Scan(path, label=parts[0], patient="".join(parts[1:2]), split=split)
+def _split_folders(root: Path, tops: set[str]) -> dict[str, str]:
+    """The part that each top folder is; empty when they are classes."""
+    splits = {top: split_mentioned(top) for top in tops}
+    if not any(map(split_named, tops)) and len(set(splits.values()) - {""}) < 2:
+        return {}
+    if strangers := sorted(top for top in tops if not splits[top]):
+        raise FibonetError(
+            f"{root} has train, val or test folders, and beside them {some(strangers)}. "
+            "Move that away or into one of them, or point data.root at the folder to use."
+        )
+    return splits

@@ -63,6 +63,14 @@ def split_named(name: str) -> str:
     return next((split for split, pattern in _SPLIT_NAMES.items() if pattern.fullmatch(letters)), "")
 
 
+def split_mentioned(name: str) -> str:
+    """Looser than `split_named`: the split is one word of the name, as in `Tumour train (80%)`."""
+    words = {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    return split_named(name) or next(
+        (s for s, known in _SPLIT_WORDS.items() if words.intersection(known)), ""
+    )
+
+
 def tidied(scans: list[Scan]) -> list[Scan]:
     """Scans in order of path, with each class in its commonest spelling and patients comparable."""
     counts = Counter(scan.label for scan in scans)

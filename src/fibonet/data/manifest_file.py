@@ -5,23 +5,32 @@ import posixpath
 from pathlib import Path
 
 from fibonet.data.manifest import Manifest, Scan, folded, split_named, tidied
-from fibonet.errors import FibonetError
-from fibonet.tables import read_table
+from fibonet.errors import FibonetError, some
+from fibonet.tables import Table, read_table
 
-_PEOPLE = ("patient", "subject", "case", "participant")
+_PEOPLE = ("patient", "pat", "subject", "subj", "case", "participant")
+_ID_WORDS = ("", "s", "id", "uid", "no", "nr", "num", "number", "name", "code", "key")
 _COLUMNS = {
     "path": {"file", "filename", "filepath", "image", "imagepath", "imagefile", "imagename", "imgpath"},
     "label": {"labels", "class", "classname", "category", "diagnosis"},
-    "patient": {"pid", *(who + what for who in _PEOPLE for what in ("", "s", "id", "no", "number", "name"))},
+    "patient": {"pid", "mrn", *(who + what for who in _PEOPLE for what in _ID_WORDS)},
     "split": {"set", "subset", "partition"},
     "mask": {"maskpath", "maskfile"},
 }
-_NOT_GIVEN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+_MISSING = {"na", "n/a", "#n/a", "nan", "null"}
+# These could be classes, but not patients.
+_NOT_GIVEN = {*_MISSING, "", "-", "?", "none", "unknown"}
 
 
 def read_manifest_file(file: Path) -> Manifest:
+    table = read_table(file, _COLUMNS, required=("path", "label"))
+    _adopt_split_column(table, file)
     scans: dict[str, Scan] = {}
-    for line, row in read_table(file, _COLUMNS, required=("path", "label")).items():
+    for line, row in table.rows.items():
+        if folded(row["label"]) in _MISSING:
+            raise FibonetError(
+                f"{file}, line {line}: the label is {row['label']}. Fill it in or remove the row."
+            )
         patient, mask = (_given(row.get(column, "")) for column in ("patient", "mask"))
         scan = Scan(
             path=_relative(row["path"], file.parent),
@@ -34,13 +43,28 @@ def read_manifest_file(file: Path) -> Manifest:
             raise FibonetError(
                 f"{file}, line {line}: {scan.path} is listed twice, differently. Keep one row."
             )
-    manifest = Manifest(file.parent, tidied(list(scans.values())))
+    unused = [name for name in table.others if name]
+    notes = [f"Columns of the manifest that are not used: {some(unused, 10)}."] if unused else []
+    manifest = Manifest(file.parent, tidied(list(scans.values())), notes=notes)
     if not any(path.exists() for path in manifest.files):
         raise FibonetError(
             f"None of the images in {file} exists, such as {manifest.files[0]}. "
             "Write paths relative to the manifest's folder, or absolute."
         )
     return manifest
+
+
+def _adopt_split_column(table: Table, file: Path) -> None:
+    """Know the split column by its content under any name, or the user's test images would be trained on."""
+    if "split" in next(iter(table.rows.values())):
+        return
+    parts = {name: set(map(split_named, set(cells.values()))) for name, cells in table.others.items()}
+    names = [name for name in parts if "train" in parts[name] and parts[name] & {"val", "test"}]
+    if len(names) > 1:
+        raise FibonetError(f"{file}: {some(names)} could each be the split. Name one 'split'.")
+    for name in names:
+        for line, cell in table.others.pop(name).items():
+            table.rows[line]["split"] = cell
 
 
 def parse_split(cell: str, file: Path, line: int) -> str:

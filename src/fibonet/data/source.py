@@ -1,16 +1,16 @@
 """From a user's data settings to a manifest."""
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from fibonet.data import catalogue
 from fibonet.data.files import list_files
 from fibonet.data.layout import read_layout
-from fibonet.data.manifest import Manifest, Scan, folded
+from fibonet.data.manifest import Manifest
 from fibonet.data.manifest_file import read_manifest_file
+from fibonet.data.patients import with_pattern_patients
 from fibonet.data.phantoms import cached_phantoms
-from fibonet.errors import FibonetError, some
+from fibonet.errors import FibonetError
 
 NAMES = (*catalogue.KNOWN_SETS, "phantoms")
 
@@ -22,7 +22,7 @@ class Source:
     root: str | None = None
     name: str | None = None
     patient_pattern: str | None = None
-    patient_folders: bool = True
+    patient_folders: bool | None = None
 
     def load(self) -> Manifest:
         root = self._locate()
@@ -31,7 +31,7 @@ class Source:
         if self.name == "brain-15":
             scans = [replace(scan, label=catalogue.without_sequence(scan.label)) for scan in scans]
         if self.patient_pattern:
-            scans = _with_patients(scans, self.patient_pattern)
+            scans = with_pattern_patients(scans, self.patient_pattern)
         return replace(manifest, scans=scans, synthetic=not self.root and self.name == "phantoms")
 
     def _locate(self) -> Path:
@@ -56,26 +56,5 @@ class Source:
         inner = [path for path in listing.others if PurePosixPath(path).name.casefold() == "manifest.csv"]
         if len(inner) == 1 and all(path.startswith(inner[0].rpartition("/")[0]) for path in listing.images):
             return read_manifest_file(root / inner[0])
-        manifest = read_layout(root, listing)
-        if self.patient_folders:
-            return manifest
-        return replace(manifest, scans=[replace(scan, patient="") for scan in manifest.scans])
-
-
-def _with_patients(scans: list[Scan], pattern: str) -> list[Scan]:
-    try:
-        search = re.compile(pattern, re.IGNORECASE).search
-    except re.error as error:
-        raise FibonetError(
-            f"data.patient_pattern {pattern!r} is not a regular expression: {error}."
-        ) from error
-    patients = {}
-    for scan in scans:
-        match = search(PurePosixPath(scan.path).name)
-        patients[scan.path] = folded(match[1 if match.lastindex else 0] or "") if match else ""
-    if missed := [path for path, patient in patients.items() if not patient]:
-        raise FibonetError(
-            f"data.patient_pattern {pattern!r} finds no patient in {some(missed, 3)}. "
-            "Widen the pattern, or list the patients in a CSV manifest."
-        )
-    return [replace(scan, patient=patients[scan.path]) for scan in scans]
+        # A pattern wins over the folders.
+        return read_layout(root, listing, False if self.patient_pattern else self.patient_folders)

@@ -28,6 +28,7 @@ def summarise(split: Split, keys: list[str]) -> SplitSummary:
     scans = split.manifest.scans
     used = [row for row, part in enumerate(split.parts) if part != "excluded"]
     unknown = sum(not scans[row].patient for row in used)
+    patients = len({scans[row].patient for row in used} - {""})
     related = split.related_to_training("test")
     untested = split.classes_missing_from("test")
 
@@ -47,7 +48,7 @@ def summarise(split: Split, keys: list[str]) -> SplitSummary:
             names = ", ".join(english_names(missing))
             caveats.append(f"Too few groups to {verb}, so left out of those averages: {names}.")
 
-    together = "copies and slice chains" if unknown else "patients and copies"
+    together = "copies and slice chains" if unknown else f"copies and each of {patients} patients"
     description = {
         "grouped": f"leak-aware split, {together} kept together",
         "given": f"given test set, {together} kept apart from it",

@@ -40,16 +40,19 @@ class Split:
                 f"{where}: no training image is left for {some(untrained)}. Check that it has one name "
                 "throughout, and training scans of other patients than those in validation and test."
             )
-        if empty := [part for part in PARTS if part not in self.parts]:
+        empty = [part for part in PARTS if part not in self.parts]
+        tested = len(classes) - len(self.classes_missing_from("test"))
+        if empty or (tested < 2 and self.kind in ("grouped", "random")):
+            fault = f"the {empty[0]} set would be empty" if empty else "only one class could be tested"
             remedy = (
                 "Give the split file a row for it."
                 if self.kind == "file"
-                else "Add scans of more patients. If the subfolders of a class are not patients, "
-                "set --data.patient_folders false."
+                else "Check that these are your classes, and that their subfolders are patients (else set "
+                "--data.patient_folders false), or add scans of more patients."
             )
             raise FibonetError(
-                f"{where}: the {empty[0]} set would be empty, with {len(self.parts)} images in "
-                f"{len(set(self.groups))} groups of related scans. {remedy}"
+                f"{where}: {fault}, with {len(set(self.groups))} groups of related scans in the classes "
+                f"{some(classes)}. {remedy}"
             )
 
     def rows(self, part: str) -> list[int]:
@@ -108,7 +111,7 @@ def draw_split(
 def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
     """Parts from an earlier `split.csv`. Labels and groups are the data's own, so a leak still shows."""
     stored: dict[str, str] = {}
-    for line, row in read_table(file, dict.fromkeys(COLUMNS, ()), required=("path", "split")).items():
+    for line, row in read_table(file, dict.fromkeys(COLUMNS, ()), required=("path", "split")).rows.items():
         part = parse_split(row["split"], file, line)
         if stored.setdefault(row["path"].replace("\\", "/"), part) != part:
             raise FibonetError(f"{file}, line {line}: {row['path']} is in two parts. Keep one row.")
