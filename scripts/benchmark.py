@@ -108,7 +108,7 @@ def measured(job: Callable[..., float | None], *arguments: object) -> tuple[floa
 
 
 def alone(job: Callable[..., float | None], *arguments: object) -> tuple[float, float]:
-    """Seconds and peak GB, in a new process, so that fibonet's allocator settings do not help the plain way."""
+    """Seconds and peak GB, in a new process, so that fibonet's allocator settings help only fibonet."""
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         return pool.submit(measured, job, *arguments).result()
 

@@ -79,6 +79,8 @@ def test_validate_test_and_predict(trained, phantoms, capsys):
         ("fit --data.root DATA --trainer.max_epochs 0", "max_epochs"),
         ("fit --data.root DATA --trainer.accelerator abacus", "abacus"),
         ("fit --data.root DATA --ckpt_path gone.ckpt", "gone.ckpt"),
+        ("fit --ckpt_path best.ckpt", "RUN/checkpoints/last.ckpt"),
+        ("fit --data.root DATA --trainer.callbacks EarlyStopping --trainer.callbacks.monitor x", "val/loss"),
         ("test nowhere", "nowhere does not exist"),
         ("predict . nothing.png", "nothing.png does not exist"),
     ],

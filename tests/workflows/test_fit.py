@@ -112,6 +112,17 @@ def test_an_interrupted_run_resumes_to_the_same_weights(quick_fit, tmp_path, mon
         assert rows(tmp_path / name) == rows(unbroken / name)
 
 
+def test_a_moved_run_keeps_its_best_epoch(trained, tmp_path):
+    run = shutil.copytree(trained.folder, tmp_path / "moved")
+    (run / "metrics.json").unlink()
+    last = stored(run)
+    last["callbacks"]["CheckpointKeeper"]["best"] = [1.0, 0.0]
+    torch.save(last, run / "checkpoints/last.ckpt")
+    result = fibonet.fit(ckpt_path=run / "checkpoints/last.ckpt", trainer={"max_epochs": 9})
+    assert result.metrics["training"]["epoch"] == trained.metrics["training"]["epoch"]
+    assert stored(run)["epoch"] == 8
+
+
 def test_a_run_that_stopped_while_scoring_is_finished(trained, tmp_path):
     run = shutil.copytree(trained.folder, tmp_path / "run")
     (run / "metrics.json").unlink()
@@ -121,6 +132,7 @@ def test_a_run_that_stopped_while_scoring_is_finished(trained, tmp_path):
 def test_a_finished_run_continues_in_a_new_folder(trained):
     result = fibonet.fit(ckpt_path=trained.folder / "checkpoints/last.ckpt", trainer={"max_epochs": 10})
     assert result.folder.parent == Path("runs")
+    assert stored(trained.folder)["epoch"] == 7
     history = rows(result.folder / "history.csv")
     assert len(history) == 10
     assert float(history[9]["lr"]) > 0
@@ -167,7 +179,6 @@ class Watch(Callback):
         Watch.seen = trainer.optimizers[0].defaults["fused"], weight.stride(1), trainer.loggers
 
 
-@pytest.mark.filterwarnings("ignore:(?s).*Unable to serialize")
 def test_the_default_path_is_fused_channels_last_and_local(quick_fit):
     quick_fit(**{"trainer.callbacks": [Watch()], "trainer.max_epochs": 1})
     assert Watch.seen == (True, 1, [])

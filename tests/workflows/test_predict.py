@@ -32,6 +32,8 @@ def test_only_an_earlier_prediction_table_is_replaced(trained, make_tree, phanto
     root = make_tree("1.png")
     for _ in range(2):
         fibonet.predict(trained.folder, root, tmp_path / "out.csv")
-    for precious in (shutil.copy(phantoms, tmp_path), trained.folder / "predictions.csv"):
+    labelled = tmp_path / "out.csv"
+    labelled.write_text(labelled.read_text().replace("1.png,,", "1.png,glioma,"))
+    for precious in (labelled, shutil.copy(phantoms, tmp_path), trained.folder / "predictions.csv"):
         with pytest.raises(FibonetError, match="Choose another --output"):
             fibonet.predict(trained.folder, root, precious)

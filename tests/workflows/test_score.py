@@ -49,20 +49,28 @@ def test_moved_data_is_still_the_runs_own_and_changed_data_is_not(quick_fit, pha
 
     moved.rename(root)
     Image.new("L", (64, 64)).save(root / result.predictions.paths[0])
-    with pytest.raises(FibonetError, match="1 of the run's 16 test images"):
-        fibonet.test(result.folder)
+    for given in (None, root):
+        with pytest.raises(FibonetError, match="1 of the run's 16 test images"):
+            fibonet.test(result.folder, root=given)
 
 
 def test_other_data_is_matched_by_name_without_the_images_seen(trained, phantoms, tmp_path):
-    (tmp_path / "Ring_Lesion").mkdir()
+    def save(image, patient, name):
+        (tmp_path / "Ring_Lesion" / patient).mkdir(parents=True, exist_ok=True)
+        image.save(tmp_path / "Ring_Lesion" / patient / name, quality=90)
+
     for patient in range(500, 505):
-        Image.fromarray(draw_phantom("ring_lesion", patient)[0]).save(tmp_path / f"Ring_Lesion/{patient}.png")
-    for file in (phantoms.parent / "images/ring_lesion").iterdir():
+        save(Image.fromarray(draw_phantom("ring_lesion", patient)[0]), f"P{patient}", "0.png")
+    for file in (phantoms.parent / "images/ring_lesion").glob("*_0.png"):
         if f"images/ring_lesion/{file.name}" not in trained.predictions.paths:
-            Image.open(file).save(tmp_path / f"Ring_Lesion/{file.stem}.jpg", quality=90)
+            # A copy of a seen image gives its patient away, whose other scan must go too.
+            save(Image.open(file), file.stem, "copy.jpg")
+            save(Image.open(file).rotate(90), file.stem, "other.png")
+    (tmp_path / "no_lesion").mkdir()
+    Image.fromarray(draw_phantom("no_lesion", 600)[0]).save(tmp_path / "no_lesion/0.png")
     result = fibonet.test(trained.folder, root=tmp_path)
-    assert result.metrics["split"]["images"] == {"test": 5, "excluded": 16}
-    assert result.predictions.labels == ["ring_lesion"] * 5
+    assert result.metrics["split"]["images"] == {"test": 6, "excluded": 16}
+    assert result.predictions.labels == ["ring_lesion"] * 5 + ["no_lesion"]
 
     (tmp_path / "Ring_Lesion").rename(tmp_path / "cyst")
     with pytest.raises(FibonetError, match="lacks: cyst"):

@@ -19,14 +19,19 @@ class Architecture(ABC):
     _by_name: ClassVar[dict[str, type["Architecture"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Architecture._by_name[cls.__name__] = cls
+        Architecture._by_name[cls._stored_name()] = cls
+
+    @classmethod
+    def _stored_name(cls) -> str:
+        # Without the module, which may move; but a user's class never takes the place of one of ours.
+        return f"fibonet.{cls.__name__}" if cls.__module__.startswith("fibonet.") else cls.__name__
 
     @abstractmethod
     def build(self, num_classes: int) -> nn.Module:
         """A network from grey images (N, 1, H, W) in 0 to 1 to logits (N, num_classes)."""
 
     def to_plain(self) -> dict[str, Any]:
-        return {"name": type(self).__name__, "options": dict(vars(self))}
+        return {"name": self._stored_name(), "options": dict(vars(self))}
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "Architecture":

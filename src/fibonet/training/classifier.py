@@ -19,8 +19,7 @@ from fibonet.training.losses import ClassificationLoss
 from fibonet.training.recipe import Recipe
 from fibonet.training.schedules import paper_factor, warmup_linear_factor
 
-# Validation accuracy, with ties broken by the loss: small validation sets tie often.
-SELECTION_METRIC = "val/selection"
+METRICS = ("train/loss", "train/accuracy", "val/loss", "val/accuracy")
 
 
 class Classifier(LightningModule):
@@ -71,10 +70,6 @@ class Classifier(LightningModule):
         self.val_loss.update(F.cross_entropy(logits, targets, reduction="none"))
         self.val_accuracy.update(logits.argmax(dim=1), targets)
         self._log_each_epoch("val", self.val_accuracy, self.val_loss)
-
-    def on_validation_epoch_end(self) -> None:
-        selection = self.val_accuracy.compute() - 1e-5 * self.val_loss.compute().log1p()
-        self.log(SELECTION_METRIC, selection, logger=False)
 
     def _log_each_epoch(self, part: str, accuracy: Metric, loss: Metric) -> None:
         self.log(f"{part}/accuracy", accuracy, on_step=False, on_epoch=True, prog_bar=True)

@@ -6,8 +6,7 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from fibonet.tables import write_table
-
-_METRICS = ("train/loss", "train/accuracy", "val/loss", "val/accuracy")
+from fibonet.training.classifier import METRICS
 
 
 class History(Callback):
@@ -23,9 +22,9 @@ class History(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         logged = trainer.callback_metrics
-        values = [round(float(logged[name]), 6) if name in logged else None for name in _METRICS]
+        values = [round(float(logged[name]), 6) if name in logged else None for name in METRICS]
         self.rows.append([trainer.current_epoch + 1, self._lr, *values])
-        write_table(self.file, ["epoch", "lr", *_METRICS], self.rows)
+        write_table(self.file, ["epoch", "lr", *METRICS], self.rows)
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows}

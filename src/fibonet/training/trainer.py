@@ -3,14 +3,15 @@
 from typing import Any
 
 from lightning.pytorch import Callback, Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint, ProgressBar
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from fibonet.errors import FibonetError
 from fibonet.runs.folder import RunFolder
-from fibonet.training.classifier import SELECTION_METRIC
+from fibonet.training.classifier import METRICS
 from fibonet.training.hardware import fastest_precision, pick_device
 from fibonet.training.history import History
+from fibonet.training.keeper import CheckpointKeeper
 from fibonet.training.progress import EpochProgress
 
 DEFAULTS = {"max_epochs": 50, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
@@ -31,20 +32,13 @@ def build_trainer(settings: dict[str, Any], run: RunFolder) -> Trainer:
     ):
         callbacks.append(EpochProgress())
         settings["enable_progress_bar"] = False
-    # Lightning's own `save_last` saves only when the best changes. The last is saved after the best,
-    # so that it knows the best score when the run resumes.
-    for name, monitor in (("best", SELECTION_METRIC), ("last", None)):
-        callbacks.append(
-            ModelCheckpoint(
-                run.checkpoints,
-                filename=name,
-                monitor=monitor,
-                mode="max",
-                save_on_train_epoch_end=True,
-                enable_version_counter=False,
-            )
-        )
-    settings |= {"callbacks": [*callbacks, History(run.history)], "default_root_dir": run.path}
+    for callback in callbacks:
+        if (monitor := getattr(callback, "monitor", None)) not in (None, *METRICS):
+            raise FibonetError(f"No metric is named {monitor!r}. Monitor one of {', '.join(METRICS)}.")
+    if settings["accumulate_grad_batches"] < 1:
+        raise FibonetError("trainer.accumulate_grad_batches must be at least 1.")
+    callbacks += [History(run.history), CheckpointKeeper(run)]
+    settings |= {"callbacks": callbacks, "default_root_dir": run.path}
 
     try:
         trainer = Trainer(**settings)

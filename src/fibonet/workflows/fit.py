@@ -15,8 +15,9 @@ from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 
+from fibonet.data.catalogue import english_names
 from fibonet.data.datamodule import ScanDataModule
-from fibonet.errors import FibonetError
+from fibonet.errors import FibonetError, some
 from fibonet.evaluation.metrics import compute_metrics
 from fibonet.inference.predictor import NetworkPredictor
 from fibonet.runs.folder import RunFolder
@@ -92,7 +93,8 @@ def _choose_folder(config: FitConfig) -> RunFolder:
 def _announce(data: ScanDataModule, notes: list[str]) -> None:
     split = data.record.split
     counts = ", ".join(f"{count} {part}" for part, count in split["images"].items() if count)
-    log.info("%d classes; %s; %s", len(data.record.classes), counts, split["description"])
+    log.info("%d classes: %s", len(data.record.classes), some(english_names(data.record.classes), 8))
+    log.info("Images: %s; %s", counts, split["description"])
     for line in [*notes, *split["caveats"]]:
         log.info("%s", line)
 
@@ -148,8 +150,7 @@ def _quiet_lightning() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
-            warnings.filterwarnings("ignore", "Checkpoint directory .* is not empty|The dirpath has changed")
-            warnings.filterwarnings("ignore", ".*LeafSpec|.*could not find the monitored key")
+            warnings.filterwarnings("ignore", ".*LeafSpec")
             yield
     except MisconfigurationException as error:
         raise FibonetError(f"Correct the trainer settings: {error}") from error

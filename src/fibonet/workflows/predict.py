@@ -1,16 +1,19 @@
 """`predict`: classify files and folders."""
 
+import csv
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from fibonet.data.files import list_files
+from fibonet.data.files import list_files, passed_over
 from fibonet.data.reading import Reader, describe_unreadable
 from fibonet.errors import FibonetError
 from fibonet.inference.predictor import load_predictor
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import COLUMNS, Predictions
 
+log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 
 
@@ -44,15 +47,20 @@ def _image_files(inputs: Sequence[PathLike]) -> list[Path]:
     for path in (Path(given).expanduser() for given in inputs):
         if not path.exists():
             raise FibonetError(f"{path} does not exist. Give image files or folders.")
-        found = [path / name for name in list_files(path).images] if path.is_dir() else [path]
-        if not found:
+        if not path.is_dir():
+            files.append(path)
+            continue
+        listing = list_files(path)
+        if not listing.images:
             raise FibonetError(f"{path} has no images. Give image files, or folders that hold some.")
-        files += found
+        for note in passed_over(listing.others, f"in {path} that are not images"):
+            log.warning("%s", note)
+        files += [path / name for name in listing.images]
     return list(dict.fromkeys(files))
 
 
 def _require_replaceable(file: Path) -> None:
-    """Only an earlier output of `predict` may be replaced."""
+    """Only an earlier output of `predict`, with no labels or columns added, may be replaced."""
     run = RunFolder(file.parent)
     if file == run.predictions and (run.started or run.finished):
         raise FibonetError(f"{file} is the place of a run's test predictions. Choose another --output.")
@@ -60,7 +68,13 @@ def _require_replaceable(file: Path) -> None:
         return
     if not file.is_file():
         raise FibonetError(f"{file} is not a file. Give --output the name of a CSV file.")
-    with file.open("rb") as existing:
-        start = existing.read(100)
-    if start and not start.startswith(",".join(COLUMNS).encode()):
-        raise FibonetError(f"{file} exists and is not a table of predictions. Choose another --output.")
+    with file.open(encoding="utf-8", errors="replace", newline="") as existing:
+        rows = csv.reader(existing)
+        try:
+            header = next(rows, list(COLUMNS))
+            ours = tuple(name for name in header if not name.startswith("p_")) == COLUMNS
+            untouched = ours and all(len(row) == len(header) and not row[1] for row in rows)
+        except csv.Error:
+            untouched = False
+    if not untouched:
+        raise FibonetError(f"{file} exists and holds more than predictions. Choose another --output.")
