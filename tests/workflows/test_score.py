@@ -66,8 +66,8 @@ def test_other_data_is_matched_by_name_without_the_images_seen(trained, phantoms
             # A copy of a seen image gives its patient away, whose other scan must go too.
             save(Image.open(file), file.stem, "copy.jpg")
             save(Image.open(file).rotate(90), file.stem, "other.png")
-    (tmp_path / "no_lesion").mkdir()
-    Image.fromarray(draw_phantom("no_lesion", 600)[0]).save(tmp_path / "no_lesion/0.png")
+    (tmp_path / "no_lesion/P600").mkdir(parents=True)
+    Image.fromarray(draw_phantom("no_lesion", 600)[0]).save(tmp_path / "no_lesion/P600/0.png")
     result = fibonet.test(trained.folder, root=tmp_path)
     assert result.metrics["split"]["images"] == {"test": 6, "excluded": 16}
     assert result.predictions.labels == ["ring_lesion"] * 5 + ["no_lesion"]

@@ -1,0 +1,48 @@
+"""Runs that released versions wrote, on the phantoms stored beside them."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fibonet
+
+
+@pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
+def run(request):
+    shutil.copytree(request.param, Path.cwd(), dirs_exist_ok=True)
+    return Path("run")
+
+
+def test_it_repeats_its_predictions(run):
+    result = fibonet.test(run)
+    with (run / "predictions.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert result.predictions.paths == [row["path"] for row in rows]
+    stored = [[float(row[f"p_{name}"]) for name in result.predictions.classes] for row in rows]
+    np.testing.assert_allclose(result.predictions.probabilities, stored, atol=2e-3)
+
+
+def test_it_knows_the_images_that_it_saw(run):
+    Path("data/no_lesion").rename("data/No_Lesion")
+    Path("data/solid_lesion").rename("data/Solid_Lesion")
+    images = json.loads((run / "metrics.json").read_text())["split"]["images"]
+    assert (
+        fibonet.test(run, root="data").metrics["split"]["images"]["excluded"]
+        == images["train"] + images["val"]
+    )
+
+
+def test_it_continues_on_its_stored_split(run):
+    stored = json.loads((run / "metrics.json").read_text())
+    epochs = stored["training"]["epochs"] + 1
+    result = fibonet.fit(
+        ckpt_path=run / "checkpoints/last.ckpt",
+        data={"split_file": run / "split.csv"},
+        trainer={"max_epochs": epochs},
+    )
+    assert result.metrics["split"]["identity"] == stored["split"]["identity"]
+    assert result.metrics["training"]["epochs"] == epochs
