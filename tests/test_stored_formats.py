@@ -26,6 +26,19 @@ def test_it_repeats_its_predictions(run):
     np.testing.assert_allclose(result.predictions.probabilities, stored, atol=2e-3)
 
 
+def test_it_is_compared_with_its_own_rescoring(run):
+    comparison = fibonet.compare([run, fibonet.test(run, output="again").folder], output="out")
+    assert comparison.differences[0]["accuracy"] == 0
+
+
+def test_it_gets_test_scores_and_a_report_later(run):
+    stored = json.loads((run / "metrics.json").read_text())
+    accuracy = stored.pop("test")["accuracy"]
+    (run / "metrics.json").write_text(json.dumps(stored))
+    fibonet.test(run)
+    assert f"Test accuracy {accuracy:.3f} (95%" in (run / "report.html").read_text()
+
+
 def test_it_knows_the_images_that_it_saw(run):
     Path("data/no_lesion").rename("data/No_Lesion")
     Path("data/solid_lesion").rename("data/Solid_Lesion")
@@ -36,13 +49,10 @@ def test_it_knows_the_images_that_it_saw(run):
     )
 
 
-def test_it_continues_on_its_stored_split(run):
+@pytest.mark.parametrize("data", [{}, {"split_file": "run/split.csv"}])
+def test_it_continues_on_its_stored_split(run, data):
     stored = json.loads((run / "metrics.json").read_text())
     epochs = stored["training"]["epochs"] + 1
-    result = fibonet.fit(
-        ckpt_path=run / "checkpoints/last.ckpt",
-        data={"split_file": run / "split.csv"},
-        trainer={"max_epochs": epochs},
-    )
+    result = fibonet.fit(ckpt_path=run / "checkpoints/last.ckpt", data=data, trainer={"max_epochs": epochs})
     assert result.metrics["split"]["identity"] == stored["split"]["identity"]
     assert result.metrics["training"]["epochs"] == epochs

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use: torch and Lightning take seconds to load, and `--help` needs neither.
 _HOMES = {
@@ -11,7 +11,9 @@ _HOMES = {
     "validate": "fibonet.workflows.score",
     "test": "fibonet.workflows.score",
     "predict": "fibonet.workflows.predict",
-    "load_predictor": "fibonet.inference.predictor",
+    "load_predictor": "fibonet.inference.loading",
+    "audit": "fibonet.workflows.audit",
+    "compare": "fibonet.workflows.compare",
     "FibonetError": "fibonet.errors",
 }
 

@@ -1,12 +1,18 @@
 """Where fibonet keeps files, and how it writes them whole."""
 
+import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import platformdirs
+
+from fibonet.errors import FibonetError, some
+
+PathLike = str | os.PathLike[str]
 
 
 def cache_folder(section: str) -> Path:
@@ -15,6 +21,19 @@ def cache_folder(section: str) -> Path:
     folder = Path(base).expanduser().absolute() / section
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def require_free(folder: Path, names: Iterable[str]) -> None:
+    """Refuse an output folder in which one of these files would be replaced."""
+    if folder.exists() and not folder.is_dir():
+        raise FibonetError(f"{folder} is a file. Give --output a folder.")
+    if taken := [name for name in names if (folder / name).exists()]:
+        raise FibonetError(f"{folder} already has {some(taken)}. Choose another --output.")
+
+
+def require_outside(folder: Path, data_root: PathLike | None) -> None:
+    if data_root and folder.resolve().is_relative_to(Path(data_root).expanduser().resolve()):
+        raise FibonetError(f"{folder} is in the data folder {data_root}. Give an --output outside it.")
 
 
 @contextmanager
@@ -32,3 +51,7 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")

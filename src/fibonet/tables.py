@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import charset_normalizer
 
@@ -34,9 +35,13 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
         replacing(path) as draft,
         draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(header)
-        writer.writerows([_escaped(cell) for cell in row] for row in rows)
+        write_rows(file, header, rows)
+
+
+def write_rows(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows([_escaped(cell) for cell in row] for row in rows)
 
 
 def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Sequence[str]) -> Table:
@@ -75,6 +80,11 @@ def read_table(path: Path, columns: Mapping[str, Collection[str]], required: Seq
     if not rows:
         raise FibonetError(f"{path} has a header but no rows. Add a row for each scan.")
     return Table(rows, {header[place].strip(): column for place, column in others.items()})
+
+
+def one_line(name: str) -> str:
+    """A name that can be drawn or printed: control characters and undecodable bytes become escapes."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in name)
 
 
 def _read_text(path: Path) -> str:

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
+from torchmetrics.functional.classification import multiclass_calibration_error
 
-from fibonet.evaluation.metrics import compute_metrics
+from fibonet.evaluation.metrics import compute_metrics, weighted_metrics
 from fibonet.runs.predictions import Predictions
 
 
@@ -51,3 +53,24 @@ def test_against_scikit_learn(seed, present, absent):
 def test_one_class_has_no_auc_or_specificity():
     ours = score([0, 0], np.array([[0.9, 0.1], [0.2, 0.8]]))
     assert (ours["accuracy"], ours["auc_macro"], ours["specificity_macro"]) == (0.5, None, None)
+
+
+@given(st.integers(0, 999))
+def test_weights_equal_repeated_rows(seed):
+    generator = np.random.default_rng(seed)
+    targets, counts = generator.integers(4, size=25), generator.integers(3, size=25)
+    probabilities = generator.dirichlet(np.ones(4), 25).round(1).astype(np.float32)
+    weighted, _ = weighted_metrics(targets, probabilities, counts[:, None].astype(float))
+    repeated = score(targets.repeat(counts), probabilities.repeat(counts, axis=0))
+    assert {name: values[0] for name, values in weighted.items()} == pytest.approx(
+        {name: repeated[name] for name in weighted}
+    )
+
+
+def test_brier_score_and_calibration_error():
+    generator = np.random.default_rng(0)
+    targets, probabilities = generator.integers(3, size=300), generator.dirichlet(np.ones(3), 300)
+    ours = score(targets, probabilities)
+    assert ours["brier"] == pytest.approx(sk.brier_score_loss(targets, probabilities))
+    error = multiclass_calibration_error(torch.tensor(probabilities), torch.tensor(targets), 3, n_bins=15)
+    assert ours["calibration_error"] == pytest.approx(float(error), abs=1e-6)

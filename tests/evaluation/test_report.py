@@ -1,11 +1,54 @@
-from fibonet.evaluation.report import render_report
+import json
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fibonet.data.cohort import Cohort
+from fibonet.data.manifest import Manifest, Scan
+from fibonet.data.preprocessing import Preprocessing
+from fibonet.evaluation.scoring import Trial, score
+from fibonet.runs.folder import RunFolder
+from fibonet.workflows.results import save_result
 
 
-def test_class_names_are_english_and_stay_text(trained):
-    classes = ["<script>alert(1)</script>", "Astrocitoma T1C+", "_NORMAL T2", "no_tumor"]
-    scores = trained.metrics["test"]
-    scores = scores | {"per_class": dict(zip(classes, scores["per_class"].values(), strict=True))}
-    page = render_report(trained.metrics | {"classes": classes, "test": scores, "notes": ["<img src=x>"]})
-    assert all(name in page for name in ("&lt;script&gt;", "Astrocytoma T1C+", "Normal T2", "No tumour"))
-    assert not any(markup in page for markup in ("<script", "<img", "http"))
-    assert f"Test accuracy {scores['accuracy']:.3f}" in page
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(file.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags |= {tag, *(name for name, _ in attributes)}
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize("more_classes", [0, 40])
+def test_names_stay_text_and_the_page_is_self_contained(trained, make_tree, tmp_path, more_classes):
+    classes = ["<script>alert(1)</script>", '" onload="x', r"$\bad{$ 脳", "_NORMAL T2"]
+    classes += [f"class {number}" for number in range(more_classes)]
+    paths = [f"<b onclick=x>{number}.png" for number in range(len(classes))]
+    scans = [Scan(path, label, path) for path, label in zip(paths, classes, strict=True)]
+    cohort, rows = Cohort(Manifest(make_tree(*paths), scans), Preprocessing(32)), list(range(len(classes)))
+    wrong = np.roll(np.eye(len(classes), dtype=np.float32), 1, axis=1)
+    trial = Trial.of(cohort, rows, classes, wrong, (cohort, rows))
+    metrics = trained.metrics | {"classes": classes, "test": score(trial), "notes": ["<iframe>"]}
+    run = RunFolder(tmp_path / "run")
+    save_result(run, metrics, trial)
+
+    page = Page(run.report)
+    assert page.tags.isdisjoint({"script", "iframe", "onload", "onclick"})
+    assert all(text in page.text for text in (*classes[:3], "Normal T2", paths[0], "Test accuracy 0.000"))
+    assert all(source.startswith("data:image/") for source in page.sources)
+    assert sum("jpeg" in source[:20] for source in page.sources) == min(len(classes), 18)
+    assert json.loads(run.metrics.read_text())["test"]["pixel_matcher"]["accuracy"] == 1
+
+
+def test_figures_are_fit_for_a_paper(trained):
+    for name in ("curves", "confusion", "roc", "reliability"):
+        assert Image.open(trained.folder / "figures" / f"{name}.png").info["dpi"][0] > 299
+        assert b"/Type3" not in (trained.folder / "figures" / f"{name}.pdf").read_bytes()

@@ -1,14 +1,20 @@
 import csv
 import json
 import shutil
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch import Callback
+from PIL import Image
+from scipy.special import softmax
+from sklearn.neighbors import KNeighborsClassifier
 
 import fibonet
+from fibonet.data.preprocessing import thumbnail
 from fibonet.errors import FibonetError
 from fibonet.models import Architecture
 from fibonet.training.classifier import Classifier
@@ -33,6 +39,11 @@ def test_the_run_folder(trained):
     assert {file.relative_to(run).as_posix() for file in run.rglob("*.*")} == {
         *("config.yaml", "split.csv", "history.csv", "predictions.csv", "metrics.json", "report.html"),
         *("checkpoints/best.ckpt", "checkpoints/last.ckpt"),
+        *(
+            f"figures/{name}.{kind}"
+            for name in ("curves", "confusion", "roc", "reliability")
+            for kind in ("png", "pdf")
+        ),
     }
     split, predictions = rows(run / "split.csv"), rows(run / "predictions.csv")
     metrics = json.loads((run / "metrics.json").read_text())
@@ -53,6 +64,44 @@ def test_the_best_epoch_is_kept_and_the_last_is_saved(quick_fit):
     assert result.metrics["training"]["epoch"] == int(best["epoch"])
     assert result.metrics["val"]["accuracy"] == pytest.approx(float(best["val/accuracy"]))
     assert stored(result.folder)["epoch"] == 5
+
+
+def test_patient_scores_and_the_pixel_matcher(trained, phantoms):
+    by_patient = defaultdict(list)
+    for path, row in zip(trained.predictions.paths, trained.predictions.probabilities, strict=True):
+        by_patient[path.rpartition("_")[0]].append(row)
+    right = [
+        trained.predictions.classes[np.mean(own, 0).argmax()] in name for name, own in by_patient.items()
+    ]
+    assert trained.metrics["test"]["patients"]["accuracy"] == np.mean(right)
+
+    def part(name):
+        chosen = [row for row in rows(trained.folder / "split.csv") if row["split"] == name]
+        pixels = [thumbnail((phantoms.parent / row["path"]).read_bytes()).ravel() for row in chosen]
+        return pixels, [row["label"] for row in chosen]
+
+    matcher = KNeighborsClassifier(1, metric="correlation").fit(*part("train"))
+    assert trained.metrics["test"]["pixel_matcher"]["accuracy"] == matcher.score(*part("test"))
+
+
+def test_predict_uses_the_temperature_and_the_test_set_does_not_set_it(trained, quick_fit, phantoms):
+    files = [phantoms.parent / path for path in trained.predictions.paths]
+    predictor = fibonet.load_predictor(trained.folder)
+    logits = predictor.logits(predictor.data.preprocessing.image(file.read_bytes()) for file in files)
+    expected = softmax(logits / trained.metrics["temperature"], axis=1)
+    np.testing.assert_allclose(fibonet.predict(trained.folder, files).probabilities, expected, atol=1e-5)
+    assert all(stored(trained.folder, which)["fibonet"]["temperature"] for which in ("best", "last"))
+    unscored = quick_fit(score_test=False, **{"trainer.max_epochs": 8})
+    assert unscored.metrics["temperature"] == trained.metrics["temperature"] != 1
+
+
+def test_scans_added_since_do_not_change_a_resumed_split(quick_fit, phantoms, tmp_path):
+    root = shutil.copytree(phantoms.parent / "images", tmp_path / "scans")
+    first = quick_fit(**{"data.root": root, "trainer.max_epochs": 1})
+    Image.linear_gradient("L").save(root / "no_lesion/0.png")
+    second = fibonet.fit(ckpt_path=first.folder, trainer={"max_epochs": 2})
+    assert second.predictions.paths == first.predictions.paths
+    assert second.metrics["notes"] == ["Excluded 1 images that were added since the run began."]
 
 
 def test_keep_last(quick_fit):

@@ -29,7 +29,13 @@ def test_scoring_leaves_a_finished_run_as_it_is(trained, tmp_path):
     with pytest.raises(FibonetError, match="finished"):
         fibonet.validate(trained.folder, output=trained.folder)
     assert snapshot(trained.folder) == before
-    assert {file.name for file in tmp_path.iterdir()} == {"metrics.json", "predictions.csv", "report.html"}
+    assert {file.name for file in tmp_path.iterdir()} == {
+        "metrics.json",
+        "predictions.csv",
+        "split.csv",
+        "report.html",
+        "figures",
+    }
 
 
 def test_a_test_set_left_alone_is_scored_later(quick_fit):
@@ -65,7 +71,7 @@ def test_other_data_is_matched_by_name_without_the_images_seen(trained, phantoms
         if f"images/ring_lesion/{file.name}" not in trained.predictions.paths:
             # A copy of a seen image gives its patient away, whose other scan must go too.
             save(Image.open(file), file.stem, "copy.jpg")
-            save(Image.open(file).rotate(90), file.stem, "other.png")
+            save(Image.open(file).rotate(45), file.stem, "other.png")
     (tmp_path / "no_lesion/P600").mkdir(parents=True)
     Image.fromarray(draw_phantom("no_lesion", 600)[0]).save(tmp_path / "no_lesion/P600/0.png")
     result = fibonet.test(trained.folder, root=tmp_path)
@@ -75,6 +81,22 @@ def test_other_data_is_matched_by_name_without_the_images_seen(trained, phantoms
     (tmp_path / "Ring_Lesion").rename(tmp_path / "cyst")
     with pytest.raises(FibonetError, match="lacks: cyst"):
         fibonet.test(trained.folder, root=tmp_path)
+    mapped = fibonet.test(trained.folder, root=tmp_path, class_map={"cyst": "ring_lesion", "no_lesion": None})
+    assert mapped.predictions.labels == ["ring_lesion"] * 5
+    assert mapped.metrics["split"]["left_out"] == {"seen": 8, "related": 8, "unmapped": 1}
+    assert "pixel_matcher" in mapped.metrics["test"]
+
+
+def test_a_set_that_shares_files_and_names_with_the_run_is_other_data(quick_fit, phantoms, tmp_path):
+    first = shutil.copytree(phantoms.parent / "images", tmp_path / "first")
+    run = quick_fit(**{"data.root": first, "data.patient_pattern": r"P\d+", "trainer.max_epochs": 1})
+    assert fibonet.test(run.folder).metrics["test"]["intervals"] == run.metrics["test"]["intervals"]
+    second = shutil.copytree(first, tmp_path / "second")
+    Image.fromarray(draw_phantom("no_lesion", 900)[0]).save(second / "no_lesion/P900_0.png")
+    for file in second.glob("*/*_1.png"):
+        Image.open(file).rotate(45).save(file)
+    result = fibonet.test(run.folder, root=second)
+    assert sorted(result.predictions.paths) == sorted([*run.predictions.paths, "no_lesion/P900_0.png"])
 
 
 class Payload:

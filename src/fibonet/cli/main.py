@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Sequence
 
-from fibonet import __version__
+from fibonet.cli.parser import build_parser
 from fibonet.errors import FibonetError
 
 
@@ -18,8 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if arguments[:1] == ["fit"]:
             _fit(arguments[1:])
         else:
-            parsed = _build_parser().parse_args(arguments)
-            parsed.handler(parsed)
+            parsed = build_parser().parse_args(arguments)
+            _HANDLERS[parsed.command](parsed)
     except FibonetError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -34,33 +34,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="fibonet", description="Classify brain-tumour MRI. For research, not diagnosis."
-    )
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands.add_parser("fit", help="train a network, then score it")
-    for name, part in (("validate", "validation"), ("test", "test")):
-        command = commands.add_parser(name, help=f"score a run on its {part} set, or on other data")
-        run = command.add_mutually_exclusive_group(required=True)
-        run.add_argument("run", nargs="?", metavar="RUN", help="a run folder or a checkpoint")
-        run.add_argument("--ckpt_path", metavar="FILE", help="a checkpoint, in place of RUN")
-        command.add_argument("--data.root", dest="root", metavar="PATH", help="moved or other data")
-        command.add_argument(
-            "--output", metavar="DIR", help="a new folder for scores, predictions and report"
-        )
-        command.set_defaults(handler=_score)
-    command = commands.add_parser("predict", help="classify files or folders")
-    command.add_argument("run", metavar="RUN", help="a run folder or a checkpoint")
-    command.add_argument("inputs", nargs="+", metavar="INPUT", help="image files or folders")
-    command.add_argument(
-        "--output", metavar="FILE.csv", help="the table to write; without it, rows are printed"
-    )
-    command.set_defaults(handler=_predict)
-    return parser
-
-
 def _fit(arguments: list[str]) -> None:
     from fibonet.cli.summary import print_result
     from fibonet.workflows.fit import run_fit
@@ -71,10 +44,13 @@ def _fit(arguments: list[str]) -> None:
 
 def _score(parsed: argparse.Namespace) -> None:
     from fibonet.cli.summary import print_result
+    from fibonet.data.class_names import parse_class_map
     from fibonet.workflows import score
 
     command = score.test if parsed.command == "test" else score.validate
-    print_result(command(parsed.run or parsed.ckpt_path, parsed.root, parsed.output))
+    class_map = parse_class_map(parsed.class_map) if parsed.class_map else None
+    patients = parsed.patient_pattern, parsed.patient_folders
+    print_result(command(parsed.run or parsed.ckpt_path, parsed.root, parsed.output, class_map, *patients))
 
 
 def _predict(parsed: argparse.Namespace) -> None:
@@ -87,3 +63,32 @@ def _predict(parsed: argparse.Namespace) -> None:
     confidences = predictions.probabilities.max(axis=1)
     for path, label, confidence in zip(predictions.paths, predictions.predicted, confidences, strict=True):
         print(f"{path}\t{label}\t{confidence:.3f}")
+
+
+def _audit(parsed: argparse.Namespace) -> None:
+    from fibonet.auditing.findings import in_sentences
+    from fibonet.tables import one_line
+    from fibonet.workflows.audit import audit
+
+    patients = parsed.patient_pattern, parsed.patient_folders
+    findings = audit(parsed.root, parsed.output, parsed.against, *patients, parsed.name)
+    print(*map(one_line, in_sentences(findings)), sep="\n")
+    if parsed.output:
+        print(f"Files: {parsed.output} (open report.html)")
+    else:
+        print("Files: none written; --output DIR saves the groups, the findings and the contact sheets")
+
+
+def _compare(parsed: argparse.Namespace) -> None:
+    from fibonet.evaluation import typesetting
+    from fibonet.workflows.compare import compare
+
+    comparison = compare(parsed.runs, parsed.output)
+    # A second table would spoil the CSV.
+    tables = [comparison.table] + [comparison.differences] * (parsed.format != "csv")
+    print(*(typesetting.FORMATS[parsed.format](rows) for rows in tables if rows), sep="\n\n")
+    for note in comparison.notes + [f"Files: {parsed.output}"] * bool(parsed.output):
+        print(note, file=sys.stdout if parsed.format == "text" else sys.stderr)
+
+
+_HANDLERS = {"validate": _score, "test": _score, "predict": _predict, "audit": _audit, "compare": _compare}

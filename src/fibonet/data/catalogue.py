@@ -9,7 +9,7 @@ from fibonet.data.manifest import folded
 from fibonet.errors import FibonetError
 from fibonet.storage import cache_folder, write_text
 
-_TUMOUR_TYPES = {
+TUMOUR_TYPES = {
     "Astrocitoma": "Astrocytoma",
     "Carcinoma": "Carcinoma",
     "Ependimoma": "Ependymoma",
@@ -54,7 +54,7 @@ _FELTRIN = KnownSet(
     "fernando2rad/brain-tumor-mri-images-44c",
     {
         (f"{kind} {sequence}".lower(),)
-        for kind in _TUMOUR_TYPES
+        for kind in TUMOUR_TYPES
         for sequence in (("T1", "T2") if kind == "_NORMAL" else ("T1", "T1C+", "T2"))
     },
 )
@@ -91,16 +91,14 @@ def english_names(classes: list[str]) -> list[str]:
     names = []
     for label in classes:
         kind = without_sequence(label)
-        names.append((_TUMOUR_TYPES | _FOUR_CLASSES).get(kind, kind) + label[len(kind) :])
+        names.append((TUMOUR_TYPES | _FOUR_CLASSES).get(kind, kind) + label[len(kind) :])
     return names if len(set(names)) == len(classes) else classes
 
 
 def fetch(name: str, download: Callable[[str], str] | None = None) -> Path:
     """The folder of a known set, downloaded on first use."""
     handle = KNOWN_SETS[name].handle
-    # kagglehub asks the server even for a set it has cached, so the place is remembered here.
-    pointer = cache_folder("downloads") / f"{handle.replace('/', '--')}.txt"
-    if pointer.is_file() and (folder := Path(pointer.read_text(encoding="utf-8"))).is_dir():
+    if folder := fetched(name):
         return folder
     if download is None:
         from kagglehub import dataset_download
@@ -113,5 +111,16 @@ def fetch(name: str, download: Callable[[str], str] | None = None) -> Path:
             f"Could not download {name} ({type(error).__name__}). Get it from "
             f"https://www.kaggle.com/datasets/{handle}, unpack it, and add --data.root FOLDER."
         ) from error
-    write_text(pointer, str(folder))
+    write_text(_pointer(name), str(folder))
     return folder
+
+
+def fetched(name: str) -> Path | None:
+    pointer = _pointer(name)
+    folder = Path(pointer.read_text(encoding="utf-8")) if pointer.is_file() else None
+    return folder if folder and folder.is_dir() else None
+
+
+def _pointer(name: str) -> Path:
+    # kagglehub asks the server even for a set it has cached, so the place is remembered here.
+    return cache_folder("downloads") / f"{KNOWN_SETS[name].handle.replace('/', '--')}.txt"

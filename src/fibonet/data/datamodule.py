@@ -1,7 +1,6 @@
 """The one LightningDataModule."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,14 @@ from torch.utils.data import DataLoader
 from fibonet.data.augmentation import DEFAULT_AUGMENTATIONS, Augmentation
 from fibonet.data.batches import BatchOrder, ScanBatches, ShuffledOrders
 from fibonet.data.cache import CachedScans
-from fibonet.data.fingerprints import row_keys, sketches
-from fibonet.data.groups import find_groups
+from fibonet.data.cohort import Cohort
 from fibonet.data.manifest import Manifest
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.data.reading import usable_cores
 from fibonet.data.record import DataRecord
 from fibonet.data.source import Source
-from fibonet.data.split_summary import summarise
-from fibonet.data.splits import PARTS, Split, SplitMethod, draw_split, load_split
+from fibonet.data.split_plan import SplitPlan
+from fibonet.data.splits import Split, SplitMethod
 from fibonet.errors import FibonetError
 
 
@@ -38,6 +36,9 @@ class ScanDataModule(LightningDataModule):
         split_file: The `split.csv` of an earlier run, to use in place of a new split.
         val_fraction: Share of each class for validation.
         test_fraction: Share of each class for the test.
+        folds: Cross-validate: train this many models, each tested on another part of the data.
+        fold: Train only this one of the folds, counted from 1.
+        repeats: Repeat the split, or the folds, with the following seeds.
         patient_pattern: A regular expression that finds the patient in a file name.
         patient_folders: Whether the subfolders of a class are patients. By default they are, unless
             their names say otherwise.
@@ -62,56 +63,44 @@ class ScanDataModule(LightningDataModule):
         batch_size: int = 32,
         augmentations: list[dict[str, Any]] = DEFAULT_AUGMENTATIONS,
         num_workers: int | None = None,
+        folds: int | None = None,
+        fold: int | None = None,
+        repeats: int = 1,
     ) -> None:
         super().__init__()
         if batch_size < 2:
             raise FibonetError("data.batch_size must be at least 2, for batch norm.")
-        if not 0 <= split_seed < 2**32:
-            raise FibonetError("data.split_seed must be from 0 to 4294967295.")
         if (num_workers or 0) < 0:
             raise FibonetError("data.num_workers must not be negative.")
         self.source = Source(root, name, patient_pattern, patient_folders)
         self.preprocessing = Preprocessing(image_size)
-        self.split_method = split
-        self.split_seed = split_seed
-        self.split_file = split_file
-        self.val_fraction = val_fraction
-        self.test_fraction = test_fraction
+        self.plan = SplitPlan(
+            split, split_seed, split_file, val_fraction, test_fraction, folds, fold, repeats
+        )
         self.batch_size = batch_size
         self.augmentation = Augmentation(augmentations, image_size) if augmentations else None
         self.num_workers = num_workers
         self._first_epoch = 0
 
     @cached_property
-    def manifest(self) -> Manifest:
-        return self.source.load()
+    def cohort(self) -> Cohort:
+        return Cohort(self.source.load(), self.preprocessing)
 
-    @cached_property
+    @property
+    def manifest(self) -> Manifest:
+        return self.cohort.manifest
+
+    @property
     def scans(self) -> CachedScans:
-        return CachedScans(self.manifest.files, self.preprocessing)
+        return self.cohort.scans
 
     @cached_property
     def split(self) -> Split:
-        patients = [scan.patient for scan in self.manifest.scans]
-        groups = find_groups(self.scans.thumbnails(), patients).tolist()
-        if self.split_file:
-            return load_split(self.manifest, groups, Path(self.split_file))
-        return draw_split(
-            self.manifest, groups, self.split_method, self.val_fraction, self.test_fraction, self.split_seed
-        )
+        return self.plan.draw(self.cohort)
 
     @cached_property
     def record(self) -> DataRecord:
-        keys = row_keys(self.manifest.scans, self.scans.digests)
-        thumbnails = self.scans.thumbnails()
-        return DataRecord(
-            classes=self.manifest.classes,
-            preprocessing=self.preprocessing,
-            source=self.source,
-            split=summarise(self.split, keys),
-            keys={part: [keys[row] for row in self.split.rows(part)] for part in PARTS},
-            sketches={part: sketches(thumbnails[self.split.rows(part)]) for part in ("train", "val")},
-        )
+        return DataRecord.of(self.source, self.cohort, self.split)
 
     @cached_property
     def targets(self) -> NDArray[np.int64]:

@@ -1,14 +1,15 @@
 """One-way fingerprints of scans. A checkpoint keeps these in place of file names and pixels."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fibonet.data.copies import COPY_CORRELATION, orientations
 from fibonet.data.manifest import Scan
 from fibonet.data.preprocessing import THUMBNAIL_SIZE, Pixels
-from fibonet.data.similarity import COPY_CORRELATION, Vectors, product_blocks, unit_vectors
+from fibonet.data.similarity import Vectors, product_blocks, unit_vectors
 
 _SKETCH_BITS = 512
 
@@ -25,6 +26,11 @@ def row_keys(scans: Sequence[Scan], digests: Sequence[bytes]) -> list[str]:
     ]
 
 
+def identity(keys: Iterable[str]) -> str:
+    """One short name for many keys, whatever their order."""
+    return hashlib.sha256("\n".join(sorted(keys)).encode()).hexdigest()[:16]
+
+
 def sketches(thumbnails: Pixels) -> list[str]:
     """Signs of fixed random projections. Unlike a digest, they survive resizing and re-encoding."""
     # From a hash, because NumPy does not promise the same random stream in later releases.
@@ -33,12 +39,19 @@ def sketches(thumbnails: Pixels) -> list[str]:
     return [row.tobytes().hex() for row in np.packbits(unit_vectors(thumbnails) @ planes.T > 0, axis=1)]
 
 
-def are_copies(queries: Sequence[str], seen: Sequence[str]) -> NDArray[np.bool_]:
-    """For each sketch in `queries`, whether `seen` has a copy of its image."""
-    ours, theirs = (_signs(bytes.fromhex("".join(s))).reshape(-1, _SKETCH_BITS) for s in (queries, seen))
+def are_copies(thumbnails: Pixels, seen: Sequence[str]) -> NDArray[np.bool_]:
+    """For each thumbnail, whether the sketches `seen` hold a copy of it, in any orientation."""
     # A bit differs with a chance of angle / π.
     agreement = _SKETCH_BITS * (1 - 2 * np.arccos(COPY_CORRELATION) / np.pi)
-    return np.concatenate([block.max(axis=1) >= agreement for _, block in product_blocks(ours, theirs)])
+    theirs, found = _unpacked(seen), np.zeros(len(thumbnails), bool)
+    for turned in orientations(thumbnails):
+        for rows, products in product_blocks(_unpacked(sketches(turned)), theirs):
+            found[rows] |= products.max(axis=1) >= agreement
+    return found
+
+
+def _unpacked(packed: Sequence[str]) -> Vectors:
+    return _signs(bytes.fromhex("".join(packed))).reshape(-1, _SKETCH_BITS)
 
 
 def _signs(packed: bytes) -> Vectors:

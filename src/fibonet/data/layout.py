@@ -20,6 +20,15 @@ _UNLABELLED_FOLDERS = {"pred", "predict", "prediction", "unlabeled", "unlabelled
 Folders = dict[str, tuple[str, ...]]
 
 
+class NoClassFolders(FibonetError):
+    def __init__(self, folder: Path, tables: list[str]) -> None:
+        super().__init__(
+            f"{folder} has no images in class folders. Put each class's images in a folder of its own, "
+            f"or give a CSV manifest as data.root{f', such as {folder / tables[0]}' if tables else ''}."
+        )
+        self.folder = folder
+
+
 def read_layout(root: Path, listing: Listing, patient_folders: bool | None) -> Manifest:
     """Read `[wrapper/][split/]class/[patient/]image`; the split may also lie below the class."""
     masks = _masks(listing.images)
@@ -40,10 +49,7 @@ def read_layout(root: Path, listing: Listing, patient_folders: bool | None) -> M
         subfolders.append([name for name in inner[1:] if not split_named(name)])
     if not scans:
         tables = [path for path in listing.others if path.casefold().endswith(".csv")]
-        raise FibonetError(
-            f"{root} has no images in class folders. Put each class's images in a folder of its own, "
-            f"or give a CSV manifest as data.root{f', such as {root / tables[0]}' if tables else ''}."
-        )
+        raise NoClassFolders(root, tables)
     if len({scan.split == "" for scan in scans}) > 1:
         raise FibonetError(
             f"{root}: some images are in train, val or test folders, but not "

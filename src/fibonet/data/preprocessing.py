@@ -41,6 +41,10 @@ class Preprocessing:
         return image, _square(grey, THUMBNAIL_SIZE)
 
 
+def thumbnail(content: bytes) -> Pixels:
+    return _square(decode_grey(content, _DECODE_SIZE), THUMBNAIL_SIZE)
+
+
 def _square(grey: Image.Image, size: int) -> Pixels:
     pixels = np.asarray(grey.resize((size, size), Image.Resampling.BILINEAR))
     # Percentiles, because a few hot pixels would otherwise darken a whole 16-bit scan.

@@ -3,9 +3,14 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from fibonet.data import groups
+from fibonet.data.cohort import Cohort
+from fibonet.data.fingerprints import sketches
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.data.source import Source
-from fibonet.data.split_summary import SplitSummary
+from fibonet.data.split_summary import SplitSummary, summarise
+from fibonet.data.splits import PARTS, Split
+from fibonet.errors import FibonetError
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,42 @@ class DataRecord:
     split: SplitSummary
     keys: dict[str, list[str]]
     sketches: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, source: Source, cohort: Cohort, split: Split) -> "DataRecord":
+        return cls(
+            classes=cohort.manifest.classes,
+            preprocessing=cohort.preprocessing,
+            source=source,
+            split=summarise([split], cohort.keys),
+            keys={part: [cohort.keys[row] for row in split.rows(part)] for part in PARTS},
+            sketches={part: sketches(cohort.thumbnails[split.rows(part)]) for part in ("train", "val")},
+        )
+
+    def rows(self, part: str, cohort: Cohort) -> list[int]:
+        """Where the scans of one part are in `cohort`, which must have them all."""
+        rows, wanted = cohort.rows_with(self.keys[part]), len(self.keys[part])
+        if len(rows) < wanted:
+            raise FibonetError(
+                f"{wanted - len(rows)} of the run's {wanted} {part} images are missing from "
+                f"{cohort.manifest.folder}, or have changed. Point --data.root at the data as it was in "
+                "training."
+            )
+        return rows
+
+    def restore_split(self, cohort: Cohort) -> Split:
+        """The split as it was, whatever the grouping rule would draw today."""
+        parts = {row: part for part in PARTS for row in self.rows(part, cohort)}
+        added = len(cohort.keys) - len(parts) - self.split["images"]["excluded"]
+        notes = [f"Excluded {added} images that were added since the run began."] if added > 0 else []
+        regrouped = self.split["grouping_version"] != groups.VERSION and self.split["kind"] != "random"
+        return Split(
+            cohort.manifest,
+            cohort.groups,
+            [parts.get(row, "excluded") for row in range(len(cohort.keys))],
+            "file" if regrouped else self.split["kind"],
+            notes,
+        )
 
     def to_plain(self) -> dict[str, Any]:
         return vars(self) | {"preprocessing": asdict(self.preprocessing), "source": asdict(self.source)}

@@ -34,6 +34,11 @@ class Source:
             scans = with_pattern_patients(scans, self.patient_pattern)
         return replace(manifest, scans=scans, synthetic=not self.root and self.name == "phantoms")
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether loading needs no download."""
+        return bool(self.root or self.name not in catalogue.KNOWN_SETS or catalogue.fetched(str(self.name)))
+
     def _locate(self) -> Path:
         if self.name is not None and self.name not in NAMES:
             raise FibonetError(f"data.name {self.name!r} is unknown. Choose from {', '.join(NAMES)}.")

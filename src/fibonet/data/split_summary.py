@@ -1,10 +1,11 @@
 """What a reader must know about a split to judge its score."""
 
-import hashlib
+from collections.abc import Sequence
 from typing import TypedDict
 
 from fibonet.data import groups
 from fibonet.data.catalogue import english_names
+from fibonet.data.fingerprints import identity
 from fibonet.data.splits import PARTS, Split
 
 
@@ -23,27 +24,35 @@ class SplitSummary(TypedDict):
     caveats: list[str]
 
 
-def summarise(split: Split, keys: list[str]) -> SplitSummary:
-    """`keys` are the rows' fingerprints, so the identity changes with any file, label or part."""
-    scans = split.manifest.scans
+def summarise(splits: Sequence[Split], keys: list[str], series: str = "") -> SplitSummary:
+    """One split, or those of a `series`, whose counts add up.
+
+    `keys` are the rows' fingerprints, so the identity changes with any file, label or part.
+    """
+    split, scans = splits[0], splits[0].manifest.scans
     used = [row for row, part in enumerate(split.parts) if part != "excluded"]
     unknown = sum(not scans[row].patient for row in used)
     patients = len({scans[row].patient for row in used} - {""})
-    related = split.related_to_training("test")
-    untested = split.classes_missing_from("test")
+    related = sum(own.related_to_training("test") for own in splits)
+    images = {part: sum(own.parts.count(part) for own in splits) for part in (*PARTS, "excluded")}
+    untested, unvalidated = (
+        sorted(set.intersection(*(set(own.classes_missing_from(part)) for own in splits)))
+        for part in ("test", "val")
+    )
+    identities = [identity(f"{keys[row]}:{own.parts[row]}" for row in used) for own in splits]
 
     caveats = []
     if split.manifest.synthetic:
         caveats.append("These are synthetic phantoms. The score says nothing about real scans.")
     if related or split.kind == "random":
         caveats.append(
-            f"The score is inflated by related scans: {related} of {len(split.rows('test'))} test images "
+            f"The score is inflated by related scans: {related} of {images['test']} test images "
             "have a copy, a neighbouring slice or their patient in training."
         )
     elif unknown:
         whose = "" if unknown == len(used) else f" for {unknown} images"
         caveats.append(f"There are no patient ids{whose}, so patients may still overlap between the sets.")
-    for missing, verb in ((untested, "test"), (split.classes_missing_from("val"), "validate")):
+    for missing, verb in ((untested, "test"), (unvalidated, "validate")):
         if missing:
             names = ", ".join(english_names(missing))
             caveats.append(f"Too few groups to {verb}, so left out of those averages: {names}.")
@@ -55,14 +64,13 @@ def summarise(split: Split, keys: list[str]) -> SplitSummary:
         "random": "random split, as in the papers",
         "file": "split from a file" + ("" if related else f", {together} kept together"),
     }[split.kind]
-    rows = sorted(f"{keys[row]}:{split.parts[row]}" for row in used)
     return SplitSummary(
         kind=split.kind,
-        description=description,
-        identity=hashlib.sha256("\n".join(rows).encode()).hexdigest()[:16],
+        description=f"{series}; {description}" if series else description,
+        identity=identity(identities) if series else identities[0],
         grouping_version=groups.VERSION,
         synthetic=split.manifest.synthetic,
-        images={part: len(split.rows(part)) for part in (*PARTS, "excluded")},
+        images=images,
         groups=len(set(split.groups)),
         test_images_related_to_training=related,
         untested_classes=untested,

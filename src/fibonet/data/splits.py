@@ -1,6 +1,6 @@
 """Which scans train, validate and test, and what that means for the score."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +8,7 @@ from typing import Literal
 
 from fibonet.data.manifest import Manifest
 from fibonet.data.manifest_file import parse_split
-from fibonet.data.stratify import deal_groups
+from fibonet.data.stratify import deal_folds, deal_groups
 from fibonet.errors import FibonetError, some
 from fibonet.tables import read_table, write_table
 
@@ -67,16 +67,24 @@ class Split:
         return sum(self.groups[row] in trained for row in self.rows(part))
 
     def save(self, file: Path) -> None:
-        rows = zip(self.manifest.scans, self.groups, self.parts, strict=True)
-        write_table(file, COLUMNS, ((scan.path, scan.label, group, part) for scan, group, part in rows))
+        save_split(file, self.manifest, self.groups, self.parts)
+
+
+def save_split(file: Path, manifest: Manifest, groups: Sequence[int], parts: Sequence[str]) -> None:
+    rows = zip(manifest.scans, groups, parts, strict=True)
+    write_table(file, COLUMNS, ((scan.path, scan.label, group, part) for scan, group, part in rows))
+
+
+def load_groups(file: Path) -> dict[str, str]:
+    """The group of each path in a `split.csv`."""
+    table = read_table(file, dict.fromkeys(COLUMNS, ()), required=("path", "group"))
+    return {row["path"]: row["group"] for row in table.rows.values()}
 
 
 def draw_split(
     manifest: Manifest, groups: Sequence[int], method: SplitMethod, val: float, test: float, seed: int
 ) -> Split:
-    if min(val, test) <= 0 or val + test >= 1:
-        raise FibonetError("data.val_fraction and data.test_fraction must be above 0, and sum to under 1.")
-    shares = {"train": 1 - val - test, "test": test, "val": val}
+    shares = _shares(val, test)
     given = [scan.split for scan in manifest.scans]
     has_own = bool({"val", "test"}.intersection(given))
     if method == "given" and not has_own:
@@ -99,13 +107,47 @@ def draw_split(
         parts = ["excluded" if part == "excluded" else "train" for part in given]
         if has_own:
             notes.append("The set's own split was pooled and drawn afresh; --data.split given keeps it.")
+    units = range(len(groups)) if method == "random" else groups
+    return Split(manifest, groups, _dealt(manifest, parts, units, shares, seed), kind, notes)
 
-    pool = [row for row, part in enumerate(parts) if part == "train"]
-    units = pool if method == "random" else [groups[row] for row in pool]
-    dealt = deal_groups([manifest.scans[row].label for row in pool], units, shares, seed)
-    for row, part in zip(pool, dealt, strict=True):
-        parts[row] = part
-    return Split(manifest, groups, parts, kind, notes)
+
+def draw_fold(
+    manifest: Manifest,
+    groups: Sequence[int],
+    method: SplitMethod,
+    val: float,
+    test: float,
+    seed: int,
+    folds: int,
+    fold: int,
+) -> Split:
+    """One of `folds` test sets. The rest is divided between training and validation as in `draw_split`."""
+    given = {scan.split for scan in manifest.scans}
+    if method == "given" or ("test" in given and method == "grouped" and not manifest.pooled):
+        raise FibonetError(
+            f"{manifest.folder}: data.folds would train on a given test set. Use data.repeats to keep that "
+            "set, or give data that has none, such as the training folder."
+        )
+    pool = [row for row, scan in enumerate(manifest.scans) if scan.split != "excluded"]
+    units = range(len(groups)) if method == "random" else groups
+    labels = [manifest.scans[row].label for row in pool]
+    dealt = deal_folds(labels, [units[row] for row in pool], folds, seed)
+    if len(set(dealt)) < folds:
+        raise FibonetError(f"{manifest.folder} has only {len(set(dealt))} groups of scans. Lower data.folds.")
+
+    folds_of = defaultdict(set)
+    first_unit: dict[str, int] = {}
+    for row, label, own in zip(pool, labels, dealt, strict=True):
+        folds_of[label].add(own)
+        first_unit.setdefault(label, units[row])
+    # A class that lies in one fold could not be learnt there, so a group of it is never tested.
+    never_tested = {first_unit[label] for label in folds_of if len(folds_of[label]) == 1}
+    parts = ["excluded"] * len(groups)
+    for row, own in zip(pool, dealt, strict=True):
+        parts[row] = "test" if own == fold and units[row] not in never_tested else "train"
+    shares = {part: share for part, share in _shares(val, test).items() if part != "test"}
+    notes = ["The set's own split was pooled into the folds."] if given & {"val", "test"} else []
+    return Split(manifest, groups, _dealt(manifest, parts, units, shares, seed), method, notes)
 
 
 def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
@@ -124,6 +166,22 @@ def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
     added = [path for path in paths if path not in stored]
     notes = [f"Excluded {len(added)} images that the split file lacks: {some(added, 3)}."] if added else []
     return Split(manifest, groups, [stored.get(path, "excluded") for path in paths], "file", notes)
+
+
+def _shares(val: float, test: float) -> dict[str, float]:
+    if not (val > 0 and test > 0 and val + test < 1):
+        raise FibonetError("data.val_fraction and data.test_fraction must be above 0, and sum to under 1.")
+    return {"train": 1 - val - test, "test": test, "val": val}
+
+
+def _dealt(
+    manifest: Manifest, parts: Sequence[str], units: Sequence[int], shares: dict[str, float], seed: int
+) -> list[str]:
+    """`parts`, with the training scans dealt again in `shares`."""
+    pool = [row for row, part in enumerate(parts) if part == "train"]
+    labels = [manifest.scans[row].label for row in pool]
+    dealt = dict(zip(pool, deal_groups(labels, [units[row] for row in pool], shares, seed), strict=True))
+    return [dealt.get(row, part) for row, part in enumerate(parts)]
 
 
 def _without_overlap(given: Sequence[str], groups: Sequence[int]) -> list[str]:

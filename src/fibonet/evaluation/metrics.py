@@ -1,56 +1,76 @@
-"""From predictions to metrics."""
+"""From predictions to metrics. Each is computed on weighted rows, so a resample is just other weights."""
 
 from typing import Any
 
-import torch
-from torch import Tensor
-from torchmetrics.functional import classification as scores
+import numpy as np
+from numpy.typing import NDArray
 
-from fibonet.runs.predictions import Predictions
+from fibonet.data.similarity import Indices
+from fibonet.evaluation.calibration import calibration_error
+from fibonet.runs.predictions import Predictions, Probabilities
 
 PER_CLASS = ("precision", "recall", "f1", "specificity", "auc")
+
+Values = NDArray[np.float64]
 
 
 def compute_metrics(predictions: Predictions) -> dict[str, Any]:
     """Averages cover the classes that have images here. A metric that is not defined is None."""
-    classes = predictions.classes
-    numbers = {name: number for number, name in enumerate(classes)}
-    targets = torch.tensor([numbers[label] for label in predictions.labels])
-    probabilities = torch.from_numpy(predictions.probabilities)
-    guesses = probabilities.argmax(dim=1)
-    confusion = scores.multiclass_confusion_matrix(guesses, targets, len(classes))
-    support = confusion.sum(dim=1)
-
-    arguments = (guesses, targets, len(classes), None)
-    values = {
-        "precision": scores.multiclass_precision(*arguments),
-        "recall": scores.multiclass_recall(*arguments),
-        "f1": scores.multiclass_f1_score(*arguments),
-        "specificity": scores.multiclass_specificity(*arguments),
-        "auc": torch.zeros(len(classes)),
-    }
-    # torchmetrics scores an undefined value as 0, which would drag the averages down.
-    present, contrasted = support > 0, (support > 0) & (support < len(targets))
-    defined = {name: contrasted if name in ("specificity", "auc") else present for name in PER_CLASS}
-    for number in contrasted.nonzero().flatten().tolist():
-        values["auc"][number] = scores.binary_auroc(probabilities[:, number], (targets == number).long())
-
-    metrics: dict[str, Any] = {
+    targets, probabilities, classes = predictions.targets, predictions.probabilities, predictions.classes
+    averages, per_class = weighted_metrics(targets, probabilities, np.ones((len(targets), 1)))
+    confusion = np.zeros((len(classes), len(classes)), int)
+    np.add.at(confusion, (targets, probabilities.argmax(axis=1)), 1)
+    return {
         "images": len(targets),
-        "accuracy": int(confusion.trace()) / len(targets),
-        "balanced_accuracy": _mean(values["recall"], present),
+        **{name: defined(values[0]) for name, values in averages.items()},
+        "calibration_error": calibration_error(targets, probabilities),
+        "per_class": {
+            label: {name: defined(per_class[name][i, 0]) for name in PER_CLASS}
+            | {"support": int(confusion[i].sum())}
+            for i, label in enumerate(classes)
+        },
+        "confusion_matrix": confusion.tolist(),
     }
-    for name in PER_CLASS:
-        metrics[f"{name}_macro"] = _mean(values[name], defined[name])
-        metrics[f"{name}_weighted"] = _mean(values[name], defined[name] * support)
-    metrics["per_class"] = {
-        label: {name: float(values[name][i]) if defined[name][i] else None for name in PER_CLASS}
-        | {"support": int(support[i])}
-        for i, label in enumerate(classes)
-    }
-    metrics["confusion_matrix"] = confusion.tolist()
-    return metrics
 
 
-def _mean(values: Tensor, weights: Tensor) -> float | None:
-    return float((values.double() * weights).sum() / weights.sum()) if weights.any() else None
+def defined(value: float) -> float | None:
+    return None if np.isnan(value) else float(value)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def weighted_metrics(
+    targets: Indices, probabilities: Probabilities, weights: Values
+) -> tuple[dict[str, Values], dict[str, Values]]:
+    """The averages (k,) and the scores by class (classes, k) for `weights` (rows, k). Undefined is NaN."""
+    numbers = np.arange(probabilities.shape[1])[:, None]
+    is_true, is_guessed = targets == numbers, probabilities.argmax(axis=1) == numbers
+    support, guessed, hits = (rows @ weights for rows in (is_true, is_guessed, is_true & is_guessed))
+    total = weights.sum(axis=0)
+    per_class = {
+        "precision": np.where(guessed > 0, hits / guessed, 0),
+        "recall": hits / support,
+        "f1": 2 * hits / (support + guessed),
+        "specificity": 1 - (guessed - hits) / (total - support),
+        "auc": np.stack([_auc(*pair, weights) for pair in zip(probabilities.T, is_true, strict=True)]),
+    }
+    averages = {"accuracy": hits.sum(axis=0) / total}
+    for name, values in per_class.items():
+        values[support == 0] = np.nan
+        known = ~np.isnan(values)
+        for kind, shares in (("macro", known), ("weighted", known * support)):
+            averages[f"{name}_{kind}"] = np.nansum(values * shares, axis=0) / shares.sum(axis=0)
+    averages["balanced_accuracy"] = averages["recall_macro"]
+    averages["brier"] = ((probabilities.T - is_true) ** 2).sum(axis=0) @ weights / total
+    return averages, per_class
+
+
+def _auc(scores: Probabilities, positive: NDArray[np.bool_], weights: Values) -> Values:
+    """The chance that a positive row outscores a negative one, with ties as halves."""
+    negatives = np.flatnonzero(~positive)
+    negatives = negatives[np.argsort(scores[negatives])]
+    below = np.zeros((len(negatives) + 1, weights.shape[1]))
+    np.cumsum(weights[negatives], axis=0, out=below[1:])
+    lower = np.searchsorted(scores[negatives], scores[positive], "left")
+    upper = np.searchsorted(scores[negatives], scores[positive], "right")
+    own = weights[positive]
+    return (own * (below[lower] + below[upper])).sum(axis=0) / (2 * own.sum(axis=0) * below[-1])

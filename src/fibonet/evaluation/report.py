@@ -1,37 +1,70 @@
-"""`report.html`: one page with no script and no outside file."""
+"""A run's `report.html`, and its figures as files."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import jinja2
+import numpy as np
 
 from fibonet.data.catalogue import english_names
+from fibonet.evaluation import figures
 from fibonet.evaluation.metrics import PER_CLASS
+from fibonet.evaluation.pages import data_uri, render_page, scan_pictures
+from fibonet.evaluation.scoring import Trial
+from fibonet.evaluation.wording import PART_NAMES, details, headline
+from fibonet.runs.curves import Curves
+from fibonet.runs.folder import RunFolder
+from fibonet.storage import write_text
 
-PART_NAMES = {"val": "Validation", "test": "Test"}
+_MISTAKES = 18
+_PICTURE_SIZE = 192
 
 
-def headline(part: str, scores: dict[str, Any]) -> str:
-    return (
-        f"{PART_NAMES[part]} accuracy {scores['accuracy']:.3f} on {scores['images']} images "
-        f"(balanced {scores['balanced_accuracy']:.3f}, macro F1 {scores['f1_macro']:.3f})"
-    )
-
-
-def render_report(metrics: dict[str, Any]) -> str:
-    """`metrics` is the content of `metrics.json`."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("fibonet.evaluation", "."),
-        autoescape=True,
-        trim_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters["score"] = lambda value: "–" if value is None else f"{value:.3f}"
-    parts = [part for part in ("test", "val") if part in metrics]
-    return environment.get_template("report.html.jinja").render(
+def write_report(run: RunFolder, metrics: dict[str, Any], trial: Trial, curves: Sequence[Curves]) -> None:
+    """`metrics` is the content of `metrics.json`; `trial` is the test set's, if that was scored."""
+    part, *other_parts = (part for part in ("test", "val") if part in metrics)
+    scores, names = metrics[part], english_names(metrics["classes"])
+    areas = [scores["per_class"][label]["auc"] for label in metrics["classes"]]
+    with figures.house_style():
+        drawn = {
+            "confusion": figures.confusion_matrix(scores["confusion_matrix"], names),
+            "roc": figures.roc_curves(trial.predictions, names, areas),
+            "reliability": figures.reliability_diagram(trial.predictions),
+        } | ({"curves": figures.learning_curves(curves)} if curves else {})
+        images = {name: figures.save_figure(figure, run.figures / name) for name, figure in drawn.items()}
+    page = render_page(
+        "run",
         metrics=metrics,
-        headlines=[headline(part, metrics[part]) for part in parts],
-        part_name=PART_NAMES[parts[0]],
-        scores=metrics[parts[0]],
-        names=english_names(metrics["classes"]),
+        part=part,
+        part_name=PART_NAMES[part],
+        headline=headline(part, scores),
+        details=details(metrics, part) + [f"{headline(other, metrics[other])}." for other in other_parts],
+        scores=scores,
+        names=names,
         columns=PER_CLASS,
+        figures={name: data_uri(png, "png") for name, png in images.items() if name != "confusion"},
+        mistakes=_confident_mistakes(trial, names),
     )
+    write_text(run.report, page)
+
+
+def _confident_mistakes(trial: Trial, names: Sequence[str]) -> list[dict[str, Any]]:
+    """One from each group, or a single series of slices could fill the gallery."""
+    predictions, groups = trial.predictions, trial.groups
+    targets, guesses = predictions.targets, predictions.probabilities.argmax(axis=1)
+    confidences = predictions.probabilities.max(axis=1)
+    worst: dict[int, int] = {}
+    for row in np.argsort(-confidences, kind="stable").tolist():
+        if guesses[row] != targets[row] and len(worst) < _MISTAKES:
+            worst.setdefault(groups[row], row)
+    files = {row: trial.cohort.manifest.folder / predictions.paths[row] for row in worst.values()}
+    pictures = scan_pictures(files.values(), _PICTURE_SIZE)
+    return [
+        {
+            "picture": pictures.get(file, ""),
+            "path": predictions.paths[row],
+            "label": names[targets[row]],
+            "prediction": names[guesses[row]],
+            "confidence": confidences[row],
+        }
+        for row, file in files.items()
+    ]

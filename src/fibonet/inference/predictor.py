@@ -1,26 +1,21 @@
-"""The interface of every trained model, and loading a run as one."""
+"""The interface of every trained model."""
 
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
+from fibonet.data.cohort import Cohort
 from fibonet.data.preprocessing import Pixels
 from fibonet.data.reading import Reader
 from fibonet.data.record import DataRecord
-from fibonet.errors import FibonetError
-from fibonet.models.architecture import as_input, with_fast_layout
-from fibonet.runs.folder import find_checkpoint
-from fibonet.training.checkpoint import Checkpoint, read_checkpoint
-from fibonet.training.hardware import keep_freed_memory, pick_device
+from fibonet.runs.predictions import Place, Probabilities
+from fibonet.storage import PathLike
 
-Probabilities = NDArray[np.float32]
-_BATCH_PIXELS = 32 * 128 * 128
+_IMAGES_SHARED_AT_ONCE = 256
 
 
 class Predictor(ABC):
@@ -32,54 +27,47 @@ class Predictor(ABC):
     def classes(self) -> list[str]:
         return self.data.classes
 
+    @property
+    def is_calibrated(self) -> bool:
+        return True
+
     @abstractmethod
     def predict_images(self, images: Iterable[Pixels]) -> Probabilities:
         """For images that `data.preprocessing` has prepared."""
 
-    def predict_files(self, files: Sequence[str | os.PathLike[str]]) -> Probabilities:
+    def predict_rows(self, cohort: Cohort, rows: Sequence[int]) -> Probabilities:
+        return self.predict_images(cohort.scans.images(row) for row in rows)
+
+    def predict_files(self, files: Sequence[PathLike]) -> Probabilities:
         reader = Reader([Path(file) for file in files], self.data.preprocessing.image, "Predicting")
         probabilities = self.predict_images(image for _, image in reader)
         reader.require_all()
         return probabilities
 
 
-class NetworkPredictor(Predictor):
-    """Computes in float32, whatever precision trained it, so that machines agree on a scan."""
+class SeriesPredictor(Predictor):
+    """The mean of the runs of a series. It has seen what any of them has."""
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
-        keep_freed_memory()
-        self.checkpoint = checkpoint
-        self.data = checkpoint.data
-        self.device = device
-        with torch.random.fork_rng(devices=[]):
-            network = checkpoint.architecture.build(len(self.classes))
-        try:
-            network.load_state_dict(checkpoint.weights)
-        except RuntimeError as error:
-            raise FibonetError(
-                f"{checkpoint.file}: the weights do not fit its network. Use another."
-            ) from error
-        self.network = with_fast_layout(network, device).eval()
+    def __init__(self, members: Mapping[Place, Predictor]) -> None:
+        self.members = members
+        records = [member.data for member in members.values()]
 
-    @torch.inference_mode()
+        def united(tables: list[dict[str, list[str]]]) -> dict[str, list[str]]:
+            return {part: sorted({entry for table in tables for entry in table[part]}) for part in tables[0]}
+
+        keys, sketches = united([r.keys for r in records]), united([r.sketches for r in records])
+        self.data = replace(records[0], keys=keys, sketches=sketches)
+
     def predict_images(self, images: Iterable[Pixels]) -> Probabilities:
-        # Batches that stay in the CPU's caches; a GPU wants larger ones.
-        pixels = _BATCH_PIXELS * (1 if self.device.type == "cpu" else 8)
         results = [np.empty((0, len(self.classes)), np.float32)]
-        for batch in _batches(iter(images), max(1, pixels // self.data.preprocessing.size**2)):
-            logits = self.network(as_input(torch.from_numpy(batch).to(self.device)))
-            results.append(logits.softmax(dim=1).cpu().numpy())
-        probabilities = np.concatenate(results)
-        if not np.isfinite(probabilities).all():
-            raise FibonetError(f"{self.checkpoint.file} has diverged weights. Train with a lower --model.lr.")
-        return probabilities
+        for batch in batches(images, _IMAGES_SHARED_AT_ONCE):
+            results.append(
+                np.mean([member.predict_images(batch) for member in self.members.values()], axis=0)
+            )
+        return np.concatenate(results)
 
 
-def load_predictor(run: str | os.PathLike[str], accelerator: str = "auto") -> NetworkPredictor:
-    """A run folder or a checkpoint, ready to predict on the GPU if there is one."""
-    return NetworkPredictor(read_checkpoint(find_checkpoint(Path(run))), pick_device(accelerator))
-
-
-def _batches(images: Iterator[Pixels], size: int) -> Iterator[Pixels]:
-    while batch := list(islice(images, size)):
+def batches(images: Iterable[Pixels], size: int) -> Iterator[Pixels]:
+    remaining = iter(images)
+    while batch := list(islice(remaining, size)):
         yield np.stack(batch)

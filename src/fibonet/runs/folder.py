@@ -1,7 +1,7 @@
 """The run folder: its files, and the rule that nothing finished is overwritten."""
 
 import json
-import os
+import re
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,12 +12,15 @@ from typing import Any
 import yaml
 
 from fibonet import __version__
-from fibonet.errors import FibonetError, some
-from fibonet.storage import write_text
+from fibonet.errors import FibonetError
+from fibonet.runs.predictions import Place
+from fibonet.storage import require_free, write_json, write_text
 
 # Covers every file of the folder but the checkpoints, which carry their own.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG_HEADER = "# fibonet run, format"
+_FIGURES = ("confusion", "roc", "reliability", "curves")
+_MEMBER = re.compile(r"repeat-(\d+)-fold-(\d+)")
 _LIBRARIES = ("torch", "lightning", "torchmetrics", "albumentations", "numpy", "pillow")
 
 
@@ -36,6 +39,14 @@ class RunFolder:
         folder = checkpoint.absolute().parent
         run = cls(folder.parent)
         return run if folder == run.checkpoints and run.started else None
+
+    @classmethod
+    def keeping(cls, run: Path) -> "RunFolder | None":
+        """The finished run whose scores are those of RUN: the folder, or the one that kept the file."""
+        folder = cls(run) if run.is_dir() else cls.holding(run)
+        if folder and folder.finished and (run.is_dir() or folder.kept_checkpoint == run.absolute()):
+            return folder
+        return None
 
     @property
     def config(self) -> Path:
@@ -62,11 +73,34 @@ class RunFolder:
         return self.path / "report.html"
 
     @property
+    def figures(self) -> Path:
+        return self.path / "figures"
+
+    @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
     def checkpoint(self, which: str) -> Path:
         return self.checkpoints / f"{which}.ckpt"
+
+    def member(self, place: Place) -> "RunFolder":
+        return RunFolder(self.path / "repeat-{}-fold-{}".format(*place))
+
+    @property
+    def members(self) -> dict[Place, "RunFolder"]:
+        """The child runs of a series, finished or not; empty for a single run."""
+        return self._named_members([path.name for path in self.path.glob("repeat-*")])
+
+    def finished_members(self) -> dict[Place, "RunFolder"]:
+        if not self.finished:
+            raise FibonetError(f"{self.path} is unfinished. Continue it with `fit --ckpt_path {self.path}`.")
+        return self._named_members(self.read_metrics()["series"]["runs"])
+
+    def _named_members(self, names: list[str]) -> dict[Place, "RunFolder"]:
+        places = sorted(
+            (int(match[1]), int(match[2])) for name in names if (match := _MEMBER.fullmatch(name))
+        )
+        return {place: self.member(place) for place in places}
 
     @property
     def started(self) -> bool:
@@ -85,28 +119,23 @@ class RunFolder:
 
     def require_unused(self) -> None:
         """Refuse a folder in which a new run would replace results, or files of the user's own."""
-        if self.path.exists() and not self.path.is_dir():
-            raise FibonetError(f"{self.path} is a file. Give --output a folder.")
         if self.finished:
             raise FibonetError(f"{self.path} holds a finished run. Choose another --output.")
-        if self.checkpoint("last").exists():
+        if self.checkpoint("last").exists() or self.members:
             raise FibonetError(
-                f"{self.path} holds an unfinished run. Resume it with --ckpt_path {self.checkpoint('last')}, "
+                f"{self.path} holds an unfinished run. Resume it with --ckpt_path {self.path}, "
                 "or choose another --output."
             )
-        files = (self.config, self.split, self.history, self.predictions, self.report, self.checkpoints)
-        if not self.started and (taken := [file.name for file in files if file.exists()]):
-            raise FibonetError(f"{self.path} already has {some(taken)}. Choose another --output.")
-
-    def require_outside(self, data_root: str | os.PathLike[str] | None) -> None:
-        if data_root and self.path.resolve().is_relative_to(Path(data_root).expanduser().resolve()):
-            raise FibonetError(f"{self.path} is in the data folder {data_root}. Give an --output outside it.")
+        if not self.started:
+            files = (self.config, self.split, self.history, self.predictions, self.report, self.checkpoints)
+            drawn = [f"{self.figures.name}/{name}.{kind}" for name in _FIGURES for kind in ("pdf", "png")]
+            require_free(self.path, [file.name for file in files] + drawn)
 
     def write_config(self, text: str) -> None:
         write_text(self.config, f"{CONFIG_HEADER} {FORMAT_VERSION}\n{text}")
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
-        write_text(self.metrics, json.dumps(metrics, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+        write_json(self.metrics, metrics)
 
     def read_metrics(self) -> dict[str, Any]:
         try:

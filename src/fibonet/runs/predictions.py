@@ -1,33 +1,78 @@
 """`predictions.csv`."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fibonet.tables import write_table
+from fibonet.errors import FibonetError
+from fibonet.tables import read_table, write_table
 
 COLUMNS = ("path", "label", "prediction", "confidence")
+SERIES_COLUMNS = ("repeat", "fold")
+
+Probabilities = NDArray[np.float32]
+Place = tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """One row for each of `paths`. A label is '' where it is not known."""
+    """One row for each of `paths`. A label is '' where it is not known.
+
+    Attributes:
+        places: The repeat and fold of each row, when the runs of a series are pooled.
+    """
 
     paths: list[str]
     labels: list[str]
     classes: list[str]
-    probabilities: NDArray[np.float32]
+    probabilities: Probabilities
+    places: list[Place] | None = None
 
     @property
     def predicted(self) -> list[str]:
         return [self.classes[index] for index in self.probabilities.argmax(axis=1)]
 
+    @property
+    def targets(self) -> NDArray[np.intp]:
+        """The labels as columns of `probabilities`."""
+        numbers = {name: number for number, name in enumerate(self.classes)}
+        return np.array([numbers[label] for label in self.labels], np.intp)
+
     def save(self, file: Path) -> None:
-        rows = zip(self.paths, self.labels, self.predicted, self.probabilities, strict=True)
+        places: Sequence[tuple[int, ...]] = self.places or [()] * len(self.paths)
+        rows = zip(self.paths, self.labels, self.predicted, self.probabilities, places, strict=True)
         write_table(
             file,
-            [*COLUMNS, *(f"p_{name}" for name in self.classes)],
-            ([*text, *(f"{p:.7g}" for p in (row.max(), *row))] for *text, row in rows),
+            [*COLUMNS, *(f"p_{name}" for name in self.classes), *(SERIES_COLUMNS if self.places else ())],
+            ([*text, *(f"{p:.7g}" for p in (row.max(), *row)), *place] for *text, row, place in rows),
+        )
+
+    @classmethod
+    def load(cls, file: Path) -> "Predictions":
+        table = read_table(file, dict.fromkeys((*COLUMNS, *SERIES_COLUMNS), ()), required=("path", "label"))
+        rows = list(table.rows.values())
+        columns = {name[2:]: list(cells.values()) for name, cells in table.others.items() if name[:2] == "p_"}
+        try:
+            probabilities = np.array(list(columns.values()), np.float32).T
+            places = [(int(row["repeat"]), int(row["fold"])) for row in rows] if "fold" in rows[0] else None
+            if not {row["label"] for row in rows} <= set(columns) or not np.isfinite(probabilities).all():
+                raise ValueError
+        except (ValueError, KeyError) as error:
+            raise FibonetError(
+                f"{file} is damaged. `fibonet test RUN --output DIR` writes the predictions again."
+            ) from error
+        paths, labels = ([row[name] for row in rows] for name in ("path", "label"))
+        return cls(paths, labels, list(columns), probabilities, places)
+
+    @classmethod
+    def pooled(cls, members: Mapping[Place, "Predictions"]) -> "Predictions":
+        return cls(
+            paths=[path for member in members.values() for path in member.paths],
+            labels=[label for member in members.values() for label in member.labels],
+            classes=next(iter(members.values())).classes,
+            probabilities=np.concatenate([member.probabilities for member in members.values()]),
+            places=[place for place, member in members.items() for _ in member.paths],
         )

@@ -1,7 +1,7 @@
 """What fibonet adds to a Lightning checkpoint, and reading one without running any of its content."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +12,27 @@ from fibonet import __version__
 from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
 from fibonet.models import Architecture
+from fibonet.storage import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """`temperature` is None until a run finishes, and in format 1."""
+
     file: Path
     architecture: Architecture
     data: DataRecord
     settings: dict[str, Any]
     weights: dict[str, Tensor]
     epochs: int
+    seconds: float
+    temperature: float | None
 
 
 def checkpoint_entries(
-    architecture: Architecture, data: DataRecord, settings: dict[str, Any]
+    architecture: Architecture, data: DataRecord, settings: dict[str, Any], seconds: float
 ) -> dict[str, Any]:
     """Plain values only, which weights-only loading accepts."""
     return {
@@ -37,8 +42,23 @@ def checkpoint_entries(
             "network": architecture.to_plain(),
             "data": data.to_plain(),
             "settings": settings,
+            "seconds": seconds,
+            "temperature": None,
         }
     }
+
+
+def with_temperature(checkpoint: Checkpoint, temperature: float) -> Checkpoint:
+    """Writes the temperature into the checkpoint's file."""
+    stored = torch.load(checkpoint.file, map_location="cpu", weights_only=True)
+    stored["fibonet"] |= {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "temperature": temperature,
+    }
+    with replacing(checkpoint.file) as draft, draft.open("wb") as file:
+        torch.save(stored, file)
+    return replace(checkpoint, temperature=temperature)
 
 
 def read_checkpoint(file: Path) -> Checkpoint:
@@ -59,6 +79,8 @@ def read_checkpoint(file: Path) -> Checkpoint:
             settings=own["settings"],
             weights={name.removeprefix("network."): value for name, value in stored["state_dict"].items()},
             epochs=stored["epoch"] + 1,
+            seconds=own.get("seconds", 0.0),
+            temperature=own.get("temperature"),
         )
     except FibonetError as error:
         raise FibonetError(f"{file}: {error}") from error

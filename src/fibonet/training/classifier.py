@@ -1,5 +1,6 @@
 """The one LightningModule. It trains any network."""
 
+import time
 from typing import Any
 
 import torch
@@ -23,8 +24,10 @@ METRICS = ("train/loss", "train/accuracy", "val/loss", "val/accuracy")
 
 
 class Classifier(LightningModule):
-    def __init__(self, recipe: Recipe, datamodule: ScanDataModule) -> None:
+    def __init__(self, recipe: Recipe, datamodule: ScanDataModule, started: float) -> None:
+        """`started` is when the run began, by `time.perf_counter`, had it never been interrupted."""
         super().__init__()
+        self.started = started
         self.recipe = recipe
         self.data = datamodule.record
         self.settings = {f"model.{name}": value for name, value in vars(recipe).items() if name != "network"}
@@ -97,4 +100,5 @@ class Classifier(LightningModule):
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": interval}}
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(checkpoint_entries(self.recipe.network, self.data, self.settings))
+        seconds = time.perf_counter() - self.started
+        checkpoint.update(checkpoint_entries(self.recipe.network, self.data, self.settings, seconds))

@@ -1,5 +1,6 @@
 """The settings of `fit`: LightningCLI's configs and dotted overrides, from a command line or from Python."""
 
+import copy
 import inspect
 import os
 import re
@@ -15,12 +16,16 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.split_plan import SplitPlan
 from fibonet.errors import FibonetError
 from fibonet.models import Architecture
 from fibonet.runs.folder import RunFolder
+from fibonet.runs.predictions import Place
 from fibonet.training import trainer
 from fibonet.training.recipe import Recipe
 from fibonet.workflows.config_file import read_config
+
+_SPLIT_SETTINGS = ("split", "split_seed", "split_file", "val_fraction", "test_fraction", "folds", "fold")
 
 
 class FitConfig:
@@ -29,13 +34,20 @@ class FitConfig:
     def __init__(self, arguments: Sequence[str] = (), overrides: Mapping[str, Any] | None = None) -> None:
         self._parser = _build_parser()
         self.values = self._parse(arguments, overrides)
-        if self.ckpt_path and (resumed := RunFolder.holding(self.ckpt_path)):
-            self.values = self._parse([f"--config={resumed.config}", *arguments], overrides)
+        self.resumed = _resumed_run(self.ckpt_path) if self.ckpt_path else None
+        self.keeps_resumed_split = False
+        if self.resumed:
+            own = f"--config={self.resumed.config}"
+            self.values, before = self._parse([own, *arguments], overrides), self._parse([own], None)
+            self.keeps_resumed_split = all(self.values.data[k] == before.data[k] for k in _SPLIT_SETTINGS)
+            self._point_at_checkpoint(self.resumed)
         elif self.ckpt_path and not (self.values.data.root or self.values.data.name):
             raise FibonetError(
                 f"{self.ckpt_path} is not in a run's checkpoints/ folder. Give --ckpt_path "
                 "RUN/checkpoints/last.ckpt, or add the --config that it was trained with."
             )
+        if self.ckpt_path and self.is_series:
+            raise FibonetError("A series cannot start from one checkpoint. Leave out --ckpt_path.")
         if not 0 <= self.values.seed_everything < 2**32:
             raise FibonetError("seed_everything must be from 0 to 4294967295.")
         # So that the stored config works from any folder.
@@ -46,6 +58,23 @@ class FitConfig:
     @property
     def ckpt_path(self) -> Path | None:
         return Path(self.values.ckpt_path).expanduser() if self.values.ckpt_path else None
+
+    @property
+    def is_series(self) -> bool:
+        data = self.values.data
+        return SplitPlan(folds=data.folds, fold=data.fold, repeats=data.repeats).is_series
+
+    def for_member(self, place: Place, plan: SplitPlan, member: RunFolder) -> "FitConfig":
+        """The settings of one run of a series, which continue it if it has begun."""
+        config = copy.copy(self)
+        # Deep, so that a callback given as an object does not carry one run's state into the next.
+        values = config.values = copy.deepcopy(self.values)
+        values.data.update(Namespace(split_seed=plan.seed, fold=plan.fold, repeats=1))
+        values.seed_everything = (values.seed_everything + place[0] - 1) % 2**32
+        last = member.checkpoint("last")
+        values.ckpt_path = str(last) if last.exists() else None
+        config.keeps_resumed_split = False
+        return config
 
     def instantiate(self) -> tuple[Recipe, ScanDataModule, dict[str, Any]]:
         """The recipe, the data, and the Trainer's arguments."""
@@ -66,6 +95,20 @@ class FitConfig:
             if untouched or not _is_storable(value):
                 del values.trainer[name]
         return self._parser.dump(values, skip_unset=False, skip_validation=True)
+
+    def _point_at_checkpoint(self, run: RunFolder) -> None:
+        """`ckpt_path` may name a run folder. A series finds its members' checkpoints itself."""
+        if not run.members:
+            if self.ckpt_path and self.ckpt_path.is_dir():
+                self.values.ckpt_path = str(run.checkpoint("last"))
+            return
+        elsewhere = self.values.output and Path(self.values.output).resolve() != run.path.resolve()
+        if run.finished or elsewhere or not self.is_series:
+            raise FibonetError(
+                f"{run.path} is a series, which continues only while unfinished, in its own folder and with "
+                f"its own settings. To train it afresh, give --config {run.config} in place of --ckpt_path."
+            )
+        self.values.ckpt_path = None
 
     def _parse(self, arguments: Sequence[str], overrides: Mapping[str, Any] | None) -> Namespace:
         inlined, words = [], iter(arguments)
@@ -99,6 +142,15 @@ class FitConfig:
             foreign = key.startswith("model.network.") and network and not network.startswith("fibonet.")
             if not (optional or foreign) and values.get(key) is None:
                 raise FibonetError(f"{key} is empty. Give it a value, or leave it out.")
+
+
+def _resumed_run(path: Path) -> RunFolder | None:
+    """The run that a checkpoint or folder belongs to; for a member of an unfinished series, the series."""
+    run = RunFolder(path) if path.is_dir() else RunFolder.holding(path)
+    if not (run and run.started):
+        return None
+    series = RunFolder(run.path.absolute().parent)
+    return series if series.started and series.members and not series.finished else run
 
 
 def _settings_error(error: Exception, source: str = "") -> FibonetError:
@@ -138,7 +190,7 @@ def _build_parser() -> LightningArgumentParser:
     add = parser.add_argument
     add("-c", "--config", action="config", help="A YAML file of settings. Later files and flags win.")
     add("--output", type=str | None, help="The run folder. By default a new one under runs/.")
-    add("--ckpt_path", type=str | None, help="A checkpoint to resume from, with its run's settings.")
+    add("--ckpt_path", type=str | None, help="A checkpoint or run folder to resume, with its settings.")
     add("--keep", type=Literal["best", "last"], default="best", help="The epoch that is scored and used.")
     add("--score_test", type=bool, default=True, help="With false, the test set is left alone.")
     add("--seed_everything", type=int, default=0, help="Seed of the weights, batches and augmentation.")

@@ -9,12 +9,12 @@ from pathlib import Path
 from fibonet.data.files import list_files, passed_over
 from fibonet.data.reading import Reader, describe_unreadable
 from fibonet.errors import FibonetError
-from fibonet.inference.predictor import load_predictor
+from fibonet.inference.loading import load_predictor
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import COLUMNS, Predictions
+from fibonet.storage import PathLike
 
 log = logging.getLogger(__name__)
-PathLike = str | os.PathLike[str]
 
 
 def predict(

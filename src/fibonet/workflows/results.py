@@ -1,18 +1,14 @@
 """What a scoring command hands back, and how that goes into a run folder."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from fibonet.data.cache import CachedScans
-from fibonet.data.manifest import Manifest
 from fibonet.data.record import DataRecord
-from fibonet.evaluation.report import render_report
-from fibonet.inference.predictor import Predictor
+from fibonet.evaluation.scoring import Trial
+from fibonet.runs.curves import read_curves
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.predictions import Predictions
-from fibonet.storage import write_text
 
 
 @dataclass(frozen=True)
@@ -40,20 +36,15 @@ def describe(data: DataRecord, notes: list[str]) -> dict[str, Any]:
     }
 
 
-def predict_rows(
-    predictor: Predictor, manifest: Manifest, scans: CachedScans, rows: Sequence[int]
-) -> Predictions:
-    return Predictions(
-        paths=[manifest.scans[row].path for row in rows],
-        labels=[manifest.scans[row].label for row in rows],
-        classes=predictor.classes,
-        probabilities=predictor.predict_images(scans.images(row) for row in rows),
-    )
+def save_result(
+    run: RunFolder, metrics: dict[str, Any], trial: Trial, save_predictions: bool = True
+) -> Result:
+    """`trial` is the test set's, or the validation set's when there are no test scores."""
+    # Here, because matplotlib is slow to import and scores that are only printed need none of it.
+    from fibonet.evaluation.report import write_report
 
-
-def save_result(run: RunFolder, metrics: dict[str, Any], predictions: Predictions | None) -> Result:
-    if predictions is not None:
-        predictions.save(run.predictions)
-    write_text(run.report, render_report(metrics))
+    if save_predictions:
+        trial.predictions.save(run.predictions)
+    write_report(run, metrics, trial, read_curves(run))
     run.write_metrics(metrics)
-    return Result(metrics, predictions, run.path)
+    return Result(metrics, trial.predictions if save_predictions else None, run.path)

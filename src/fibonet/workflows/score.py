@@ -1,111 +1,148 @@
 """`validate` and `test`: score a run on its own split, or on other data."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fibonet.data.cache import CachedScans
-from fibonet.data.fingerprints import are_copies, row_keys, sketches
-from fibonet.data.groups import find_groups
-from fibonet.data.manifest import Manifest, folded
+from fibonet.data import groups
+from fibonet.data.class_names import ClassMap
+from fibonet.data.cohort import Cohort
 from fibonet.data.record import DataRecord
-from fibonet.errors import FibonetError, some
-from fibonet.evaluation.metrics import compute_metrics
-from fibonet.inference.predictor import load_predictor
+from fibonet.data.splits import save_split
+from fibonet.errors import FibonetError
+from fibonet.evaluation.scoring import Trial, score, spread
+from fibonet.inference.loading import load_predictor
+from fibonet.inference.predictor import Predictor, SeriesPredictor
 from fibonet.runs.folder import RunFolder
-from fibonet.workflows.results import Result, describe, predict_rows, save_result
+from fibonet.storage import PathLike, require_outside
+from fibonet.workflows.external import prepare_external
+from fibonet.workflows.results import Result, describe, save_result
 
-PathLike = str | os.PathLike[str]
 
-
-def validate(run: PathLike, root: PathLike | None = None, output: PathLike | None = None) -> Result:
+def validate(
+    run: PathLike,
+    root: PathLike | None = None,
+    output: PathLike | None = None,
+    class_map: ClassMap | None = None,
+    patient_pattern: str | None = None,
+    patient_folders: bool | None = None,
+) -> Result:
     """Score a run folder or checkpoint on its validation set, or on the data at `root`."""
-    return _score("val", run, root, output)
+    return _score("val", run, root, output, class_map, patient_pattern, patient_folders)
 
 
-def test(run: PathLike, root: PathLike | None = None, output: PathLike | None = None) -> Result:
+def test(
+    run: PathLike,
+    root: PathLike | None = None,
+    output: PathLike | None = None,
+    class_map: ClassMap | None = None,
+    patient_pattern: str | None = None,
+    patient_folders: bool | None = None,
+) -> Result:
     """Score a run folder or checkpoint on its test set, or on the data at `root`."""
-    return _score("test", run, root, output)
+    return _score("test", run, root, output, class_map, patient_pattern, patient_folders)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it wherever it is imported.
 
 
-def _score(part: str, run: PathLike, root: PathLike | None, output: PathLike | None) -> Result:
+def _score(
+    part: str,
+    run: PathLike,
+    root: PathLike | None,
+    output: PathLike | None,
+    class_map: ClassMap | None,
+    patient_pattern: str | None,
+    patient_folders: bool | None,
+) -> Result:
     target = RunFolder(Path(output).expanduser()) if output else None
     if target:
         target.require_unused()
-        target.require_outside(root)
+        require_outside(target.path, root)
     predictor = load_predictor(run)
-    data = predictor.data
-    source = replace(data.source, root=os.fspath(root) if root else data.source.root)
-    if source.patient_pattern:
-        # Other data need not follow the pattern, and the run's own split is already drawn.
-        source = replace(source, patient_pattern=None, patient_folders=False)
-    manifest = source.load()
-    scans = CachedScans(manifest.files, data.preprocessing)
-
-    keys, wanted = row_keys(manifest.scans, scans.digests), set(data.keys[part])
-    rows = [row for row, key in enumerate(keys) if key in wanted]
+    data, home = predictor.data, RunFolder.keeping(Path(run).expanduser())
+    cohort = _read(data, root, patient_pattern, patient_folders)
     metrics = describe(data, notes=[])
-    own_split = not root or not set(keys).isdisjoint(chain(*data.keys.values()))
-    if root and not own_split:
-        manifest, rows, metrics["split"] = _other_data(part, data, Path(root), manifest, scans)
-        metrics["notes"] = manifest.notes
-    elif len(rows) < len(wanted):
-        raise FibonetError(
-            f"{len(wanted) - len(rows)} of the run's {len(wanted)} {part} images are missing from "
-            f"{source.root or manifest.folder}, or have changed. Point --data.root at the data as it was "
-            "in training, or at new scans alone."
-        )
-    predictions = predict_rows(predictor, manifest, scans, rows)
-    metrics[part] = compute_metrics(predictions)
-    if target:
-        return save_result(target, metrics, predictions)
 
-    # A run trained with `score_test: false` gets its test scores now. Nothing in it is replaced.
-    file = predictor.checkpoint.file.absolute()
-    home = RunFolder.holding(file)
-    if own_split and part == "test" and home and home.finished and home.kept_checkpoint == file:
+    own_split = _is_own_data(data, root, cohort)
+    if not own_split:
+        cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map or {})
+        metrics["notes"] = cohort.manifest.notes
+        trial = Trial.of(cohort, rows, data.classes, predictor.predict_rows(cohort, rows), _training(data))
+    elif class_map:
+        raise FibonetError("data.class_map is for other data. Leave it out, or give another --data.root.")
+    elif isinstance(predictor, SeriesPredictor) and home:
         stored = home.read_metrics()
-        if "test" not in stored:
-            return save_result(home, stored | {"test": metrics["test"]}, predictions)
-    return Result(metrics, predictions, None)
+        trials = {place: _own_trial(part, member, cohort) for place, member in predictor.members.items()}
+        trial, metrics["split"] = Trial.pooled(trials), stored["split"]
+        metrics["series"] = {"runs": stored["series"]["runs"], part: spread(map(score, trials.values()))}
+    else:
+        trial = _own_trial(part, predictor, cohort)
+    metrics[part] = score(trial)
+    metrics["notes"] = metrics["notes"] + _limits(predictor, own_split)
+
+    if target:
+        scored = set(trial.rows)
+        parts = [part if row in scored else "excluded" for row in range(len(cohort.groups))]
+        save_split(target.split, cohort.manifest, cohort.groups, parts)
+        return save_result(target, metrics, trial)
+    if own_split and part == "test" and home and "test" not in (stored := home.read_metrics()):
+        return save_result(home, _with_test_scores(stored, metrics), trial)
+    return Result(metrics, trial.predictions, None)
 
 
-def _other_data(
-    part: str, data: DataRecord, root: Path, manifest: Manifest, scans: CachedScans
-) -> tuple[Manifest, list[int], dict[str, Any]]:
-    """The manifest in the model's class names, the rows to score, and the entry for `metrics.json`."""
-    given = [row for row, scan in enumerate(manifest.scans) if scan.split == part and not manifest.pooled]
-    rows = given or [row for row, scan in enumerate(manifest.scans) if scan.split != "excluded"]
+def _limits(predictor: Predictor, own_split: bool) -> list[str]:
+    notes = []
+    if not predictor.is_calibrated:
+        notes.append("The probabilities are not calibrated: the run is unfinished, or from fibonet 0.1.")
+    split = predictor.data.split
+    if own_split and split["kind"] != "random" and split["grouping_version"] != groups.VERSION:
+        notes.append("The split was drawn by an earlier grouping rule, which kept fewer relatives together.")
+    return notes
 
-    names = {folded(name): name for name in data.classes}
-    if unknown := sorted({label for row in rows if folded(label := manifest.scans[row].label) not in names}):
-        raise FibonetError(
-            f"{root} has classes that the model lacks: {some(unknown)}. "
-            f"Rename or remove them; the model has {some(data.classes, 10)}."
-        )
-    renamed = [replace(scan, label=names.get(folded(scan.label), scan.label)) for scan in manifest.scans]
 
-    # The epoch was chosen on the validation images, so a test must leave those out too.
-    seen = data.sketches["train"] + (data.sketches["val"] if part == "test" else [])
-    thumbnails = scans.thumbnails()
-    groups = find_groups(thumbnails, [scan.patient for scan in manifest.scans])
-    seen_groups = set(groups[are_copies(sketches(thumbnails), seen)].tolist())
-    unseen = [row for row in rows if groups[row] not in seen_groups]
-    if not unseen:
-        raise FibonetError(f"{root} has no image that the model has not seen. Give other data.")
-    left_out = len(rows) - len(unseen)
-    split = {
-        "kind": "other",
-        "description": f"other data, {f'its own {part} set' if given else 'all of it'}",
-        "images": {part: len(unseen), "excluded": left_out},
-        "caveats": [
-            f"Left out {left_out} images that the model has seen, or that share a group with one. "
-            "Other scans of its training patients cannot be recognised."
-        ],
-    }
-    return replace(manifest, scans=renamed), unseen, split
+def _read(data: DataRecord, root: PathLike | None, pattern: str | None, folders: bool | None) -> Cohort:
+    source = replace(data.source, root=os.fspath(root) if root else data.source.root)
+    if pattern or folders is not None:
+        source = replace(source, patient_pattern=pattern, patient_folders=folders)
+    elif source.patient_pattern and root:
+        # Other data need not follow the run's pattern.
+        with suppress(FibonetError):
+            return Cohort(source.load(), data.preprocessing)
+        source = replace(source, patient_pattern=None)
+    return Cohort(source.load(), data.preprocessing)
+
+
+def _is_own_data(data: DataRecord, root: PathLike | None, cohort: Cohort) -> bool:
+    """At the run's own place, or moved whole. A set that only shares files with it is other data."""
+    if not root:
+        return True
+    known = set(chain(*data.keys.values()))
+    if data.source.root and Path(root).expanduser().resolve() == Path(data.source.root).resolve():
+        return not known.isdisjoint(cohort.keys)
+    return known.issubset(cohort.keys) and len(cohort.keys) <= sum(data.split["images"].values())
+
+
+def _own_trial(part: str, predictor: Predictor, cohort: Cohort) -> Trial:
+    rows, training = predictor.data.rows(part, cohort), None
+    with suppress(FibonetError):
+        training = cohort, predictor.data.rows("train", cohort)
+    return Trial.of(cohort, rows, predictor.classes, predictor.predict_rows(cohort, rows), training)
+
+
+def _training(data: DataRecord) -> tuple[Cohort, list[int]] | None:
+    """The run's training images, for the baselines, if they are still in their place. Nothing is fetched."""
+    with suppress(FibonetError, OSError):
+        if data.source.is_at_hand:
+            cohort = Cohort(data.source.load(), data.preprocessing)
+            return cohort, data.rows("train", cohort)
+    return None
+
+
+def _with_test_scores(stored: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
+    """A run trained with `score_test: false` gets its test scores now. No score in it is replaced."""
+    series = {"series": stored["series"] | metrics["series"]} if "series" in stored else {}
+    return stored | {"test": metrics["test"]} | series

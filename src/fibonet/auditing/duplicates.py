@@ -1,0 +1,115 @@
+"""Copies within a set, under two labels, across its given splits, and in a second set."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fibonet.auditing.inventory import Inventory
+from fibonet.data.copies import Copies, copy_pairs, distinct_images, oriented_correlations
+from fibonet.data.similarity import Indices
+from fibonet.data.splits import PARTS
+
+# How an image relates to the first of its set, by its best orientation. A half turn is also two flips.
+_RELATIONS = ("near", "turned", "turned", "turned", "flipped", "flipped", "flipped", "flipped")
+
+
+def members(keys: Iterable[Hashable]) -> list[list[int]]:
+    """The rows of each key, in order of first appearance."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return list(rows.values())
+
+
+def describe_copies(inventory: Inventory, copies: Copies) -> dict[str, Any]:
+    """Each count is of the images that are surplus once the kinds before it are removed."""
+    images, files = len(inventory.files), len({file.digest for file in inventory.files})
+    upright, distinct = len(set(copies.upright_sets)), len(set(copies.sets))
+    return {
+        "exact": images - files,
+        "near": files - upright,
+        "flipped_or_turned": upright - distinct,
+        "distinct_files": files,
+        "distinct_images": distinct,
+        "sets": [_described_set(inventory, copies, rows) for rows in members(copies.sets) if len(rows) > 1],
+    }
+
+
+def describe_conflicts(inventory: Inventory, copy_sets: list[list[dict[str, str]]]) -> dict[str, Any]:
+    identical = members(file.digest for file in inventory.files)
+    sets = [images for images in copy_sets if len({image["label"] for image in images}) > 1]
+    return {
+        "identical_files": sum(len({inventory.scans[row].label for row in rows}) > 1 for rows in identical),
+        "images": sum(map(len, sets)),
+        "sets": sets,
+    }
+
+
+def describe_given_splits(inventory: Inventory, copies: Copies, groups: Indices) -> dict[str, Any]:
+    """For each held-out part, its images that have a relative in each earlier part."""
+    scans = inventory.scans
+    rows = {part: [row for row, scan in enumerate(scans) if scan.split == part] for part in PARTS}
+
+    def shared(keys: Sequence[Hashable], held: str, earlier: str) -> list[int]:
+        known = {keys[row] for row in rows[earlier]}
+        return [row for row in rows[held] if keys[row] in known]
+
+    found = {}
+    for held, earlier in (("test", "train"), ("test", "val"), ("val", "train")):
+        if rows[held] and rows[earlier]:
+            copied = shared(copies.sets.tolist(), held, earlier)
+            by_class = Counter(scans[row].label for row in copied)
+            found[f"{held}_in_{earlier}"] = {
+                "images": len(rows[held]),
+                "identical": len(shared([file.digest for file in inventory.files], held, earlier)),
+                "copies": len(copied),
+                "same_group": len(shared(groups.tolist(), held, earlier)),
+                "by_class": {
+                    label: {"images": count, "copies": by_class[label]}
+                    for label, count in sorted(Counter(scans[row].label for row in rows[held]).items())
+                },
+                "paths": [scans[row].path for row in copied],
+            }
+    return found
+
+
+def describe_overlap(ours: Inventory, theirs: Inventory) -> dict[str, Any]:
+    (mine, my_places), (other, their_places) = (
+        distinct_images(ours.thumbnails),
+        distinct_images(theirs.thumbnails),
+    )
+    match, matched = np.full(len(mine), -1), np.zeros(len(other), bool)
+    for first, second, _ in copy_pairs(mine, other):
+        match[first], matched[second] = second, True
+    their_row = np.empty(len(other), np.intp)
+    their_row[their_places] = np.arange(len(their_places))
+    identical = {file.digest: row for row, file in enumerate(theirs.files)}
+    pairs = {
+        scan.path: theirs.scans[identical.get(file.digest, their_row[match[place]])].path
+        for scan, file, place in zip(ours.scans, ours.files, my_places, strict=True)
+        if match[place] >= 0 or file.digest in identical
+    }
+    return {
+        "images": len(theirs.scans),
+        "unreadable": theirs.unreadable,
+        "identical": sum(file.digest in identical for file in ours.files),
+        "ours_in_theirs": len(pairs),
+        "theirs_in_ours": int(matched[their_places].sum()),
+        "pairs": pairs,
+    }
+
+
+def _described_set(inventory: Inventory, copies: Copies, rows: list[int]) -> list[dict[str, str]]:
+    thumbnails = inventory.thumbnails[rows]
+    correlations = oriented_correlations(thumbnails[:1], thumbnails)[:, 0]
+    correlations[0] = np.where(copies.upright_sets[rows] == copies.upright_sets[rows[0]], 2, -2)
+    digests: set[bytes] = set()
+    described = []
+    for row, orientation in zip(rows, correlations.argmax(axis=0), strict=True):
+        scan, digest = inventory.scans[row], inventory.files[row].digest
+        relation = "exact" if digest in digests else _RELATIONS[orientation] if digests else "first"
+        digests.add(digest)
+        described.append({"path": scan.path, "label": scan.label, "split": scan.split, "relation": relation})
+    return described

@@ -1,0 +1,114 @@
+"""The content of `audit.json`, and the same in sentences."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fibonet import __version__
+from fibonet.auditing import duplicates, leakage
+from fibonet.auditing.inventory import Inventory, describe_files
+from fibonet.data import groups as grouping
+from fibonet.data import preprocessing
+from fibonet.data.copies import find_copies
+from fibonet.data.similarity import Indices
+from fibonet.errors import some
+from fibonet.evaluation.wording import number
+
+FORMAT_VERSION = 1
+PARTS_IN_WORDS = {"train": "training", "val": "validation", "test": "test"}
+
+
+def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict[str, Any], Indices]:
+    """The findings, and the groups that `fit` would keep together."""
+    patients = [scan.patient for scan in inventory.scans]
+    copies = find_copies(inventory.thumbnails)
+    groups = grouping.find_groups(inventory.thumbnails, patients, copies)
+    groupings = {"random": np.arange(len(groups)), "grouped": groups}
+    if any(patients):
+        groupings["inferred"] = grouping.find_groups(inventory.thumbnails, [""] * len(groups), copies)
+    scores = leakage.shortcut_scores(inventory, groupings)
+    copy_findings, sizes = duplicates.describe_copies(inventory, copies), np.bincount(groups)
+    findings = {
+        "format_version": FORMAT_VERSION,
+        "versions": {
+            "fibonet": __version__,
+            "preprocessing": preprocessing.VERSION,
+            "grouping": grouping.VERSION,
+        },
+        "images": len(inventory.scans),
+        "classes": dict(sorted(Counter(scan.label for scan in inventory.scans if scan.label).items())),
+        "notes": inventory.manifest.notes,
+        "unreadable": inventory.unreadable,
+        "files": describe_files(inventory),
+        "groups": {"count": len(sizes), "largest": int(sizes.max()), "alone": int((sizes == 1).sum())},
+        "shortcuts": scores,
+        "patients": leakage.against_patients(inventory, groupings["inferred"], scores)
+        if any(patients)
+        else None,
+        "given_splits": duplicates.describe_given_splits(inventory, copies, groups),
+        "label_conflicts": duplicates.describe_conflicts(inventory, copy_findings["sets"]),
+        "overlap": {name: duplicates.describe_overlap(inventory, other) for name, other in others.items()},
+        "copies": copy_findings,
+    }
+    return findings, groups
+
+
+def in_sentences(findings: Mapping[str, Any]) -> list[str]:
+    classes, copies, groups = findings["classes"], findings["copies"], findings["groups"]
+    lines = [
+        f"{findings['images']:,} images in {len(classes)} classes; the smallest has "
+        f"{min(classes.values()):,} and the largest {max(classes.values()):,}."
+        if classes
+        else f"{findings['images']:,} images without classes."
+    ]
+    if unreadable := findings["unreadable"]:
+        lines.append(f"{len(unreadable):,} more cannot be read: {some(unreadable, 3)}.")
+    for kind, fault in (("misnamed", "have another format than their name says"), ("blank", "are blank")):
+        if paths := findings["files"][kind]:
+            lines.append(f"{len(paths):,} file(s) {fault}: {some(paths, 3)}.")
+    lines.append(
+        f"{copies['distinct_images']:,} are distinct. The rest are {copies['exact']:,} exact, "
+        f"{copies['near']:,} near and {copies['flipped_or_turned']:,} flipped or turned copies."
+    )
+    if (conflicts := findings["label_conflicts"])["sets"]:
+        lines.append(
+            f"{len(conflicts['sets']):,} set(s) of copies stand under two or more labels; "
+            f"{conflicts['identical_files']:,} file(s) do so byte for byte."
+        )
+    for name, shared in findings["given_splits"].items():
+        held, earlier = (PARTS_IN_WORDS[part] for part in name.split("_in_"))
+        lines.append(
+            f"Of the {shared['images']:,} given {held} images, {shared['identical']:,} are identical to a "
+            f"{earlier} file, {shared['copies']:,} have a copy there and {shared['same_group']:,} a relative."
+        )
+    for name, overlap in findings["overlap"].items():
+        lines.append(
+            f"{overlap['ours_in_theirs']:,} images have a copy in {name} "
+            f"({overlap['identical']:,} identical), "
+            f"and {overlap['theirs_in_ours']:,} of its {overlap['images']:,} have one here."
+        )
+        if overlap["unreadable"]:
+            lines.append(f"Not compared, because unreadable in {name}: {some(overlap['unreadable'], 3)}.")
+    patients = findings["patients"]
+    basis = f"from {patients['patients']:,} patient ids" if patients else "inferred from the pixels"
+    lines.append(f"{groups['count']:,} groups, {basis}; the largest has {groups['largest']:,} images.")
+    if "grouped" in (scores := findings["shortcuts"]):
+        random, grouped = scores["random"], scores["grouped"]
+        lines += [
+            f"{name} scores {random[key]:.3f} on random folds and {grouped[key]:.3f} on grouped ones."
+            for key, name in (
+                ("pixel_matcher", "The pixel matcher"),
+                ("file_properties", "A classifier of file size, format and mode"),
+                ("largest_class", "The largest class"),
+            )
+        ]
+    if patients:
+        removed = patients["inflation_removed"]
+        lines.append(
+            "Without the ids, inferred groups would have a pair precision of "
+            f"{number(patients['pair_precision'])} and a recall of {number(patients['pair_recall'])}"
+            + ("." if removed is None else f", and remove {removed:.0%} of the matcher's inflation.")
+        )
+    return lines + findings["notes"]

@@ -1,0 +1,65 @@
+"""The commands and their flags. `fit` has its own parser, which needs Lightning."""
+
+import argparse
+
+from fibonet import __version__
+
+_RUN = "a run folder or a checkpoint"
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fibonet", description="Classify brain-tumour MRI. For research, not diagnosis."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("fit", help="train a network, then score it")
+    for name, part in (("validate", "validation"), ("test", "test")):
+        command = commands.add_parser(name, help=f"score a run on its {part} set, or on other data")
+        run = command.add_mutually_exclusive_group(required=True)
+        run.add_argument("run", nargs="?", metavar="RUN", help=_RUN)
+        run.add_argument("--ckpt_path", metavar="FILE", help="a checkpoint, in place of RUN")
+        add = command.add_argument
+        add("--data.root", dest="root", metavar="PATH", help="moved or other data")
+        add("--data.class_map", dest="class_map", metavar="A=B,...", help="its classes as the model's")
+        _add_patient_flags(command)
+        add("--output", metavar="DIR", help="a new folder for scores, predictions and report")
+
+    add = commands.add_parser("predict", help="classify files or folders").add_argument
+    add("run", metavar="RUN", help=_RUN)
+    add("inputs", nargs="+", metavar="INPUT", help="image files or folders")
+    add("--output", metavar="FILE.csv", help="the table to write; without it, rows are printed")
+
+    command = commands.add_parser(
+        "audit", help="find copies, label conflicts, groups and shortcuts in a data set"
+    )
+    add = command.add_argument
+    add("root", metavar="PATH", help="a folder of scans, or a CSV manifest")
+    add("--against", action="append", default=[], metavar="PATH", help="a second set to check for overlap")
+    add("--data.name", dest="name", metavar="NAME", help="brain-15 merges the sequences of the 44 folders")
+    _add_patient_flags(command)
+    add("--output", metavar="DIR", help="a new folder for groups.csv, audit.json and report.html")
+
+    add = commands.add_parser("compare", help="put runs in one table, with paired differences").add_argument
+    add("runs", nargs="+", metavar="RUN", help="finished run folders")
+    add("--format", choices=["text", "csv", "markdown", "latex"], default="text", help="how to print it")
+    add("--output", metavar="DIR", help="a new folder for the tables in every format, and the figures")
+    return parser
+
+
+def _add_patient_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--data.patient_pattern", dest="patient_pattern", metavar="REGEX", help="the patient in a file name")
+    add(
+        "--data.patient_folders",
+        dest="patient_folders",
+        type=_truth,
+        metavar="true|false",
+        help="whether the subfolders of a class are patients",
+    )
+
+
+def _truth(word: str) -> bool:
+    if word.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError("write true or false")
+    return word.lower() == "true"

@@ -1,0 +1,168 @@
+"""Figures for the report and for a paper. Nothing here touches pyplot or its global state."""
+
+import io
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from fibonet.evaluation.calibration import reliability
+from fibonet.evaluation.intervals import Interval
+from fibonet.runs.curves import Curves
+from fibonet.runs.predictions import Predictions
+from fibonet.storage import replacing
+from fibonet.tables import one_line
+
+_STYLE: Any = {
+    "font.size": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    # A `$` in a class name is not mathematics.
+    "text.parse_math": False,
+    "text.usetex": False,
+    # Many publishers refuse Type 3 fonts.
+    "pdf.fonttype": 42,
+}
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_DASHES: Any = ("-", "--", ":", "-.")
+_DIAGONAL: Any = {"color": "#999", "linewidth": 0.6, "linestyle": "--"}
+_COLUMN_INCHES = 3.4
+_DPI = 300
+_MOST_NUMBERED_CLASSES = 60
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Draw and save inside this."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def save_figure(figure: Figure, stem: Path) -> bytes:
+    """Writes a PDF and a PNG, and returns the PNG."""
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
+    # The layout is settled, and solving it again would take as long as drawing.
+    figure.set_layout_engine(None)
+    with replacing(stem.with_suffix(".pdf")) as draft:
+        figure.savefig(draft, format="pdf", metadata={"CreationDate": None})
+    with replacing(stem.with_suffix(".png")) as draft:
+        draft.write_bytes(png.getvalue())
+    return png.getvalue()
+
+
+def learning_curves(members: Sequence[Curves]) -> Figure:
+    """Training and validation, with a line for each run of a series."""
+    return _curves({"Training": ("train", members), "Validation": ("val", members)}, "")
+
+
+def compared_curves(runs: Mapping[str, Sequence[Curves]]) -> Figure:
+    return _curves({name: ("val", members) for name, members in runs.items()}, "validation ")
+
+
+def confusion_matrix(counts: Sequence[Sequence[int]], names: Sequence[str]) -> Figure:
+    matrix, many = np.array(counts), len(names) > 15
+    shares = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
+    side = min(9.0, max(_COLUMN_INCHES, 1.6 + 0.17 * len(names), 1.6 + 0.3 * min(len(names), 15)))
+    figure, (axes,) = _figure(side, side)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    axes.set(xlabel="Predicted class", ylabel="True class")
+    axes.spines[:].set_visible(True)
+    if len(names) <= _MOST_NUMBERED_CLASSES:
+        labels, size = [_short(name) for name in names], 6.5 if many else 8
+        axes.set_xticks(range(len(names)), labels, rotation=60, ha="right", rotation_mode="anchor", size=size)
+        axes.set_yticks(range(len(names)), labels, size=size)
+        for row, column in zip(*matrix.nonzero(), strict=True):
+            colour = "white" if shares[row, column] > 0.55 else "black"
+            text = axes.text(column, row, matrix[row, column], ha="center", va="center", color=colour)
+            text.set(size=5.5 if many else 8, in_layout=False)
+    return figure
+
+
+def roc_curves(predictions: Predictions, names: Sequence[str], areas: Sequence[float | None]) -> Figure:
+    """One class against the rest. Too many for a legend are drawn faint, under their mean."""
+    figure, (axes,) = _figure(_COLUMN_INCHES, _COLUMN_INCHES)
+    axes.plot([0, 1], [0, 1], **_DIAGONAL)
+    axes.set(xlabel="False positive rate", ylabel="True positive rate")
+    targets, grid = predictions.targets, np.linspace(0, 1, 201)
+    scored = {number: area for number, area in enumerate(areas) if area is not None}
+    lines: dict[Line2D, str] = {}
+    heights = []
+    for number, area in scored.items():
+        levels = np.unique(-predictions.probabilities[:, number], return_inverse=True)[1]
+        false, true = (
+            np.append(0, np.bincount(levels, rows).cumsum() / rows.sum())
+            for rows in (targets != number, targets == number)
+        )
+        heights.append(np.interp(grid, false, true))
+        if len(scored) <= len(_COLOURS):
+            line = axes.plot(false, true, color=_COLOURS[len(lines)], linewidth=1.2)[0]
+            lines[line] = f"{_short(names[number])} (AUC {area:.3f})"
+        else:
+            axes.plot(false, true, color="#bbb", linewidth=0.4)
+    if scored and not lines:
+        mean = axes.plot(np.append(0, grid), np.append(0, np.mean(heights, axis=0)), color=_COLOURS[0])[0]
+        lines[mean] = f"Mean of {len(scored)} classes (AUC {np.mean(list(scored.values())):.3f})"
+    axes.legend(list(lines), list(lines.values()), loc="lower right", fontsize=7)
+    return figure
+
+
+def reliability_diagram(predictions: Predictions) -> Figure:
+    confidence, accuracy, rows = reliability(predictions.targets, predictions.probabilities)
+    figure, (axes,) = _figure(_COLUMN_INCHES, _COLUMN_INCHES)
+    axes.plot([0, 1], [0, 1], **_DIAGONAL)
+    bars = axes.bar(confidence, rows / rows.sum(), width=0.03, color="#ccc")
+    (line,) = axes.plot(confidence, accuracy, "o-", color=_COLOURS[0], markersize=3, linewidth=1.2)
+    axes.set(xlabel="Confidence", ylabel="Accuracy, and share of the images")
+    axes.legend([line, bars], ["Accuracy", "Share of the images"], loc="upper left", fontsize=7)
+    return figure
+
+
+def score_intervals(scores: Mapping[str, tuple[float, Interval]], label: str) -> Figure:
+    figure, (axes,) = _figure(1.5 * _COLUMN_INCHES, min(40, 0.9 + 0.22 * len(scores)))
+    for place, (value, interval) in enumerate(scores.values()):
+        axes.plot(interval or [value, value], [place, place], color=_COLOURS[0])
+        axes.plot(value, place, "o", color=_COLOURS[0], markersize=4)
+    axes.set_yticks(range(len(scores)), [_short(name) for name in scores])
+    axes.set(xlabel=label, ylim=(len(scores) - 0.5, -0.5))
+    return figure
+
+
+def _curves(named: Mapping[str, tuple[str, Sequence[Curves]]], prefix: str) -> Figure:
+    figure, panels = _figure(2 * _COLUMN_INCHES, 2.5 + 0.16 * len(named) / 2, columns=2)
+    styles: list[Any] = [
+        {"color": _COLOURS[i % len(_COLOURS)], "linestyle": _DASHES[i // len(_COLOURS) % len(_DASHES)]}
+        for i in range(len(named))
+    ]
+    for axes, metric in zip(panels, ("loss", "accuracy"), strict=True):
+        for (part, members), style in zip(named.values(), styles, strict=True):
+            for curves in members:
+                values = curves.get(f"{part}/{metric}", {})
+                marker, width = "o" if len(values) == 1 else "", 1.2 if len(members) == 1 else 0.6
+                axes.plot(list(values), list(values.values()), marker=marker, linewidth=width, **style)
+        axes.set(xlabel="Epoch", ylabel=(prefix + metric).capitalize())
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    handles = [Line2D([], [], **style) for style in styles]
+    figure.legend(handles, [_short(name) for name in named], loc="outside lower center", ncols=2)
+    return figure
+
+
+def _figure(width: float, height: float, columns: int = 1) -> tuple[Figure, list[Axes]]:
+    figure = Figure((width, height), layout="constrained")
+    return figure, list(figure.subplots(1, columns, squeeze=False)[0])
+
+
+def _short(name: str) -> str:
+    text = one_line(name)
+    return text if len(text) <= 32 else f"{text[:15]}…{text[-16:]}"

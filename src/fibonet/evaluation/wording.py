@@ -1,0 +1,44 @@
+"""Scores in words, the same in the terminal and in the report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+PART_NAMES = {"val": "Validation", "test": "Test"}
+_FEW_GROUPS = 20
+
+
+def number(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3f}"
+
+
+def span(interval: Sequence[float] | None) -> str:
+    return f"{interval[0]:.3f} to {interval[1]:.3f}" if interval else "–"
+
+
+def headline(part: str, scores: Mapping[str, Any]) -> str:
+    if "images" not in scores:
+        return f"{PART_NAMES[part]} accuracy {scores['accuracy']:.3f}, as the mean over the runs"
+    matcher = scores.get("pixel_matcher")
+    return f"{PART_NAMES[part]} accuracy {_accuracy(scores)} on {scores['images']} images" + (
+        f"; matching pixels scores {matcher['accuracy']:.3f}" if matcher else ""
+    )
+
+
+def details(metrics: Mapping[str, Any], part: str) -> list[str]:
+    """What a reader needs beside the headline."""
+    scores, lines = metrics[part], []
+    if patients := scores.get("patients"):
+        lines.append(f"By patient: {_accuracy(patients)}, on {patients['count']} patients.")
+    if series := metrics.get("series", {}).get(part):
+        lines.append(
+            f"Over the {len(metrics['series']['runs'])} runs: mean {series['mean']['accuracy']:.3f}, "
+            f"standard deviation {number(series['std']['accuracy'])}."
+        )
+    if scores.get("groups", _FEW_GROUPS) < _FEW_GROUPS:
+        lines.append(f"With only {scores['groups']} independent group(s), intervals may be too narrow.")
+    return lines
+
+
+def _accuracy(scores: Mapping[str, Any]) -> str:
+    interval = scores.get("intervals", {}).get("accuracy")
+    return f"{scores['accuracy']:.3f}" + (f" (95% interval {span(interval)})" if interval else "")

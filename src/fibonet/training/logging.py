@@ -1,0 +1,54 @@
+"""What goes to the user's loggers, and what of Lightning's own output is kept from the terminal."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import yaml
+from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.utilities.warnings import PossibleUserWarning
+
+from fibonet.errors import FibonetError
+
+
+def log_scores(trainer: Trainer, part: str, scores: dict[str, Any]) -> None:
+    numbers = {f"final/{part}/{name}": value for name, value in scores.items() if isinstance(value, float)}
+    for logger in trainer.loggers:
+        logger.log_metrics(numbers, step=trainer.global_step)
+        logger.save()
+
+
+@contextmanager
+def logging_to(trainer: Trainer, config: str) -> Iterator[None]:
+    try:
+        for logger in trainer.loggers:
+            logger.log_hyperparams(yaml.safe_load(config))
+        yield
+    finally:
+        # Left open, a W&B run would swallow the next one in this process.
+        for logger in trainer.loggers:
+            if isinstance(logger, WandbLogger):
+                logger.experiment.finish()
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    """Hide advertisements, and advice that does not apply to batches cut from a cache."""
+    loggers = [logging.getLogger(f"lightning.{name}.utilities.rank_zero") for name in ("pytorch", "fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PossibleUserWarning)
+            warnings.filterwarnings("ignore", ".*LeafSpec")
+            yield
+    except MisconfigurationException as error:
+        raise FibonetError(f"Correct the trainer settings: {error}") from error
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)

@@ -1,0 +1,119 @@
+"""`compare`: finished runs in one table and figure, with paired differences."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fibonet.data.splits import load_groups
+from fibonet.errors import FibonetError, some
+from fibonet.evaluation import typesetting
+from fibonet.evaluation.comparison import Entrant, by_test_set, paired_differences, score_row
+from fibonet.runs.curves import read_curves
+from fibonet.runs.folder import RunFolder
+from fibonet.runs.predictions import Predictions
+from fibonet.storage import PathLike, require_free, write_text
+
+MAX_RUNS = 200
+_TABLE_FORMATS = {"csv": "csv", "md": "markdown", "tex": "latex"}
+_FILES = [
+    *(f"{table}.{kind}" for table in ("table", "differences") for kind in _TABLE_FORMATS),
+    *(f"{figure}.{kind}" for figure in ("curves", "accuracy") for kind in ("pdf", "png")),
+]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The rows of `table.csv` and of `differences.csv`, and why some runs were not paired."""
+
+    table: list[dict[str, Any]]
+    differences: list[dict[str, Any]]
+    notes: list[str]
+
+
+def compare(runs: PathLike | Sequence[PathLike], output: PathLike | None = None) -> Comparison:
+    """Run folders, or folders that `test --output` wrote. `output` gets the tables and figures as files."""
+    folders = _named([runs] if isinstance(runs, str | os.PathLike) else runs)
+    target = Path(output).expanduser() if output else None
+    if target:
+        require_free(target, _FILES)
+    entrants = {name: _read(run) for name, run in folders.items()}
+    sets = by_test_set(entrants)
+    notes = []
+    if len(sets) > 1:
+        notes.append(
+            f"Not paired, because their test sets differ: {'; '.join(some(names) for names in sets)}. "
+            "To pair runs, train them with one data.split_seed or data.split_file."
+        )
+    if untested := [name for name, entrant in entrants.items() if not entrant.predictions]:
+        notes.append(f"Not paired, for lack of test predictions or of split.csv: {some(untested)}.")
+    comparison = Comparison(
+        table=[score_row(name, entrant) for name, entrant in entrants.items()],
+        differences=[
+            row
+            for names in sets
+            if len(names) > 1
+            for row in paired_differences({n: entrants[n] for n in names})
+        ],
+        notes=notes,
+    )
+    if target:
+        _save_tables(target, comparison)
+        _save_figures(target, comparison, folders)
+    return comparison
+
+
+def _named(runs: Sequence[PathLike]) -> dict[str, RunFolder]:
+    """Each run under as much of the end of its path as tells it from the others."""
+    paths = list(dict.fromkeys(Path(os.path.abspath(Path(run).expanduser())) for run in runs))  # noqa: PTH100
+    if not 1 <= len(paths) <= MAX_RUNS:
+        raise FibonetError(f"Give from 1 to {MAX_RUNS} runs to compare.")
+    depth = 1
+    while len({path.parts[-depth:] for path in paths}) < len(paths):
+        depth += 1
+    return {"/".join(path.parts[-depth:]): RunFolder(path) for path in paths}
+
+
+def _read(given: RunFolder) -> Entrant:
+    run = RunFolder.keeping(given.path)
+    if run is None:
+        raise FibonetError(
+            f"{given.path} is not a finished run. Give folders that have a metrics.json; "
+            "`fibonet test RUN --output DIR` makes one from any checkpoint."
+        )
+    metrics = run.read_metrics()
+    if "test" not in metrics or not run.split.exists():
+        return Entrant(metrics, None, [])
+    predictions = Predictions.load(run.predictions)
+    groups = load_groups(run.split)
+    if lost := [path for path in predictions.paths if path not in groups]:
+        raise FibonetError(f"{run.split} lacks {some(lost, 3)}. Restore the file.")
+    return Entrant(metrics, predictions, [groups[path] for path in predictions.paths])
+
+
+def _save_tables(folder: Path, comparison: Comparison) -> None:
+    for name, rows in (("table", comparison.table), ("differences", comparison.differences)):
+        for suffix, kind in _TABLE_FORMATS.items() if rows else ():
+            write_text(folder / f"{name}.{suffix}", typesetting.FORMATS[kind](rows) + "\n")
+
+
+def _save_figures(folder: Path, comparison: Comparison, runs: dict[str, RunFolder]) -> None:
+    from fibonet.evaluation import figures
+
+    curves = {name: own for name, run in runs.items() if (own := read_curves(run))}
+    scores = {
+        row["run"]: (
+            row["accuracy"],
+            None if row["accuracy_low"] is None else [row["accuracy_low"], row["accuracy_high"]],
+        )
+        for row in comparison.table
+        if row["accuracy"] is not None
+    }
+    with figures.house_style():
+        if curves:
+            figures.save_figure(figures.compared_curves(curves), folder / "curves")
+        if scores:
+            figures.save_figure(
+                figures.score_intervals(scores, "Test accuracy, with 95% interval"), folder / "accuracy"
+            )

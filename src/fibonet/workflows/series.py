@@ -1,0 +1,115 @@
+"""A k-fold or repeated series: one child run for each split, of any method, and their pooled scores."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import yaml
+
+from fibonet.data.cohort import Cohort
+from fibonet.data.split_plan import SplitPlan
+from fibonet.data.split_summary import summarise
+from fibonet.data.splits import Split, save_split
+from fibonet.errors import FibonetError
+from fibonet.evaluation.scoring import Trial, score, spread
+from fibonet.inference.loading import load_predictor
+from fibonet.runs.folder import RunFolder, versions
+from fibonet.runs.predictions import Place, Predictions
+from fibonet.workflows.results import Result, save_result
+
+log = logging.getLogger(__name__)
+
+# Settings that may change when a series continues, perhaps on another machine.
+_INCIDENTAL = {"data": ("root", "num_workers"), "trainer": ("accelerator", "enable_progress_bar", "logger")}
+
+
+def run_series(
+    run: RunFolder,
+    config: str,
+    cohort: Cohort,
+    plan: SplitPlan,
+    run_member: Callable[[Place, SplitPlan, RunFolder], object],
+) -> Result:
+    """Calls `run_member` for each child that is not finished; it must continue one that has begun."""
+    plans = plan.members()
+    # All are drawn first, so that an impossible split stops the series before any training.
+    splits = {place: own.draw(cohort) for place, own in plans.items()}
+    members = {place: run.member(place) for place in plans}
+    if run.members and not run.finished:
+        _require_same_series(run, config, cohort, splits)
+    else:
+        run.require_unused()
+    run.write_config(config)
+    for member in members.values():
+        member.path.mkdir(exist_ok=True)
+    for number, (place, member) in enumerate(members.items(), start=1):
+        log.info("Run %d of %d%s", number, len(members), " is finished" if member.finished else "")
+        if not member.finished:
+            run_member(place, plans[place], member)
+    return _pool(run, cohort, splits)
+
+
+def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[Place, Split]) -> Result:
+    stored = {place: run.member(place).read_metrics() for place in splits}
+    first = next(iter(stored.values()))
+    parts = [part for part in ("val", "test") if all(part in own for own in stored.values())]
+    trials = {place: _trial(run.member(place), parts[-1], cohort, split) for place, split in splits.items()}
+    pooled = Trial.pooled(trials)
+
+    series: dict[str, Any] = {"runs": [run.member(place).path.name for place in splits]}
+    series |= {part: spread(own[part] for own in stored.values()) for part in parts}
+    metrics = versions() | {name: first[name] for name in ("classes", "preprocessing")}
+    metrics |= {
+        "split": summarise(list(splits.values()), cohort.keys, _series_name(list(splits))),
+        "notes": list(dict.fromkeys(note for own in stored.values() for note in own["notes"])),
+        "val": series["val"]["mean"],
+        parts[-1]: score(pooled),
+        "series": series,
+        "training": {name: first["training"][name] for name in ("parameters", "device", "precision")}
+        | {"seconds": round(sum(own["training"]["seconds"] for own in stored.values()), 1)},
+    }
+    # A scan's part here is the most held-out one that it had in any run.
+    by_scan = zip(*(split.parts for split in splits.values()), strict=True)
+    overall = [min(own, key=("test", "val", "train", "excluded").index) for own in by_scan]
+    save_split(run.split, cohort.manifest, cohort.groups, overall)
+    return save_result(run, metrics, pooled, save_predictions="test" in parts)
+
+
+def _trial(member: RunFolder, part: str, cohort: Cohort, split: Split) -> Trial:
+    rows = split.rows(part)
+    if part == "test" and member.predictions.exists():
+        stored = Predictions.load(member.predictions)
+        if stored.paths == [cohort.manifest.scans[row].path for row in rows]:
+            return Trial.of(cohort, rows, stored.classes, stored.probabilities, (cohort, split.rows("train")))
+    predictor = load_predictor(member.path)
+    probabilities = predictor.predict_rows(cohort, rows)
+    return Trial.of(cohort, rows, predictor.classes, probabilities, (cohort, split.rows("train")))
+
+
+def _series_name(places: list[Place]) -> str:
+    repeats, folds = (len(set(numbers)) for numbers in zip(*places, strict=True))
+    return " of ".join([f"{repeats} repeats"] * (repeats > 1) + [f"{folds} folds"] * (folds > 1))
+
+
+def _require_same_series(run: RunFolder, config: str, cohort: Cohort, splits: Mapping[Place, Split]) -> None:
+    if not run.started or _essentials(run.config.read_text(encoding="utf-8")) != _essentials(config):
+        raise FibonetError(
+            f"{run.path} holds an unfinished series with other settings. Continue it with "
+            f"--ckpt_path {run.path} alone, or choose another --output."
+        )
+    for place, split in splits.items():
+        member = run.member(place)
+        drawn = summarise([split], cohort.keys)["identity"]
+        if member.finished and member.read_metrics()["split"]["identity"] != drawn:
+            raise FibonetError(
+                f"The scans or their groups have changed since {member.path} was trained. Restore the data, "
+                "or start the series again with another --output."
+            )
+
+
+def _essentials(config: str) -> dict[str, Any]:
+    settings = yaml.safe_load(config)
+    for section, names in _INCIDENTAL.items():
+        for name in names:
+            settings.get(section, {}).pop(name, None)
+    return settings
