@@ -77,5 +77,5 @@ def test_no_patient_is_in_two_parts(real_data):
 def test_an_overlapping_set_is_tested_without_the_images_seen(real_data, quick_fit):
     run = quick_fit(**{"data.root": real_data / "brain-2-small", "trainer.max_epochs": 1}).folder
     split = fibonet.test(run, root=real_data / "br35h").metrics["split"]
-    assert split["images"]["excluded"] > 150
-    assert split["images"]["test"] > 1500
+    assert split["left_out"]["seen"] > 1200  # most of them flipped or turned
+    assert split["images"]["test"] > 500

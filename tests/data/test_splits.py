@@ -22,7 +22,7 @@ def draw(scans, groups, method="grouped", seed=0):
 
 
 def summary(split):
-    return summarise(split, [scan.path for scan in split.manifest.scans])
+    return summarise([split], [scan.path for scan in split.manifest.scans])
 
 
 @given(

@@ -16,7 +16,7 @@ def test_the_matcher_against_scikit_learn(monkeypatch, shortlist):
         generator.integers(0, 255, (40, 32, 32), np.uint8),
         generator.integers(3, size=(2, 40)),
     )
-    matcher, labels = KNeighborsClassifier(1, metric="correlation"), np.arange(40) % 15
+    matcher, labels = KNeighborsClassifier(1, metric="correlation"), np.arange(40) % 10
     for folds, nearest in zip(foldings, shortcuts.nearest_in_other_folds(thumbnails, foldings), strict=True):
         expected = cross_val_predict(matcher, thumbnails.reshape(40, -1), labels, cv=PredefinedSplit(folds))
         np.testing.assert_array_equal(labels[nearest], expected)

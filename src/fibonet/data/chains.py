@@ -19,6 +19,7 @@ _CANDIDATES = 6
 _STRANGERS_FROM, _STRANGERS_TO = 10, 40
 _LEAST_STRENGTH = 0.10
 _STRENGTH_PER_LOG_PAIR = 0.04
+_PIXEL_HANDICAP = 0.5
 _BRIGHTNESS_WEIGHT = 0.8
 _ROWS_DESCRIBED_TOGETHER = 1024
 
@@ -29,7 +30,11 @@ def find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_])
     sets = copies.sets[stand_ins]
     chains = DisjointSet(sets.tolist())
     if len(chains) > 3:
-        first, second, strengths = _links(_whitened(_described(thumbnails[stand_ins])), sets)
+        images = thumbnails[stand_ins]
+        by_detail = _links(_whitened(_described(images)), sets)
+        # Whitening hides the likeness within a set of few, long series. Plain pixels keep it.
+        by_pixels = _links(unit_vectors(_halved(images.astype(np.float32))), sets, _PIXEL_HANDICAP)
+        first, second, strengths = map(np.concatenate, zip(by_detail, by_pixels, strict=True))
         open_sets = np.bincount(copies.sets, weights=linkable) > 0
         usable = np.flatnonzero((open_sets[first] | open_sets[second]) & (strengths > _LEAST_STRENGTH))
         order = usable[np.argsort(-strengths[usable], kind="stable")]
@@ -75,7 +80,7 @@ def _whitened(vectors: Vectors) -> Vectors:
     return normalised(vectors @ inverse_root.T.astype(np.float32))
 
 
-def _links(vectors: Vectors, sets: Indices) -> tuple[Indices, Indices, Vectors]:
+def _links(vectors: Vectors, sets: Indices, handicap: float = 0) -> tuple[Indices, Indices, Vectors]:
     """Pairs of `sets`, and how far each pair stands out: 0 is as alike as strangers, and 1 identical."""
     count = min(_STRANGERS_TO, len(np.unique(sets)) - 2)
     nearest = np.empty((len(vectors), count), np.intp)
@@ -88,5 +93,5 @@ def _links(vectors: Vectors, sets: Indices) -> tuple[Indices, Indices, Vectors]:
     strangers = likeness[:, min(_STRANGERS_FROM, count // 2) :].mean(axis=1)
     candidates = nearest[:, :_CANDIDATES]
     usual = (strangers[:, None] + strangers[candidates]) / 2
-    strengths = (likeness[:, :_CANDIDATES] - usual) / (1 - usual).clip(min=1e-6)
+    strengths = (likeness[:, :_CANDIDATES] - usual) / (1 - usual).clip(min=1e-6) - handicap
     return np.repeat(sets, candidates.shape[1]), sets[candidates].ravel(), strengths.ravel()
