@@ -1,156 +1,167 @@
-"""Time reading, a training epoch and prediction beside the plain way, in one run, on 630 px phantom JPEGs.
+"""Time the real commands beside the textbook way, in one run. docs/speed.md describes each job.
 
-python scripts/benchmark.py --images 1000
+python scripts/benchmark.py epoch predict help audit memory
+python scripts/benchmark.py accuracy --root DATA/brain-44
 """
 
 import argparse
 import os
-import resource
+import statistics
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from itertools import islice
-from multiprocessing import get_context
+import uuid
+from functools import cached_property
 from pathlib import Path
 
-import torch
-from PIL import Image
-from torch import nn
-from torch.utils.data import DataLoader
-from torchvision import datasets, transforms
+from measuring import Measured, phantom_folder, python
 
-import fibonet
 from fibonet.data.datamodule import ScanDataModule
-from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.reading import usable_cores
-from fibonet.models import Fibonacci
-from fibonet.models.batch_norm import NarrowBatchNorm
 
-PAPER_CONFIG = Path(__file__).parents[1] / "configs/paper/44class.yaml"
-
-
-def write_scan(root: Path, number: int) -> None:
-    label = CLASSES[number % len(CLASSES)]
-    (root / label).mkdir(parents=True, exist_ok=True)
-    image = Image.fromarray(draw_phantom(label, number)[0]).resize((630, 630)).convert("RGB")
-    image.save(root / label / f"{number}.jpg", quality=90)
+BASELINES = Path(__file__).parent / "baselines"
+PAPER = ("--config", Path(__file__).parents[1] / "configs/paper/44class.yaml")
+BRIEFLY = ("--trainer.max_epochs", 1, "--trainer.limit_train_batches", 20)
+TEXTBOOK_EPOCHS = 25
+USUAL_IMAGES = 4500
 
 
-def plain_loader(root: Path, size: int, batch: int, workers: int) -> DataLoader:
-    transform = transforms.Compose([transforms.Resize((size, size)), transforms.ToTensor()])
-    return DataLoader(datasets.ImageFolder(root, transform), batch, shuffle=True, num_workers=workers)
+class Benchmark:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options, self.scratch = options, scratch
+        cores = usable_cores()
+        self.worker_counts = options.workers or sorted(
+            {0, min(2, cores), cores // 2 if cores > 4 else 0, cores}
+        )
+
+    def epoch(self) -> None:
+        textbook, workers = self.tuned_textbook
+        report(
+            "Textbook epoch", f"{textbook:.1f} s, with the best of {self.worker_counts} workers: {workers}"
+        )
+        resnet = self.textbook("--network", "resnet18", "--epochs", 1, "--workers", workers).epoch_seconds()
+        report("ResNet-18 epoch", f"{resnet:.1f} s")
+        for name, recipe in (("paper's", PAPER), ("default", ("--data.split", "random"))):
+            ours = self.fit(self.root, *recipe, "--trainer.max_epochs", 2)[0].epoch_seconds()
+            ratios = f"{textbook / ours:.2f}x the textbook, {resnet / ours:.1f}x ResNet-18"
+            report(f"Epoch of the {name} recipe", f"{ours:.1f} s; {ratios}")
+
+    def accuracy(self) -> None:
+        epoch, workers = self.tuned_textbook
+        target, textbook = self.options.target, TEXTBOOK_EPOCHS * epoch
+        if target is None:
+            textbook, target = self.textbook("--epochs", TEXTBOOK_EPOCHS, "--workers", workers).epochs()[-1]
+        how = "" if self.options.target is None else f" as {TEXTBOOK_EPOCHS} times its epoch"
+        report("Textbook", f"{target:.3f} after {textbook:.0f} s{how}, with {workers} workers")
+        ours = self.fit(self.root, "--data.split", "random")[0]
+        report("Default recipe", reaching(ours, target, textbook))
+        report(
+            "Its whole command",
+            f"{ours.seconds:.0f} s, {textbook / ours.seconds:.1f}x; {ours.peak_gb:.2f} GB",
+        )
+        if self.options.resnet_epochs:
+            epochs = ("--epochs", self.options.resnet_epochs, "--until", target)
+            resnet = self.textbook("--network", "resnet18", *epochs, "--workers", workers)
+            report("ResNet-18", reaching(resnet, target, textbook))
+
+    def predict(self) -> None:
+        lone, training = phantom_folder(self.scratch, 1), phantom_folder(self.scratch, 240)
+        for name, recipe, plain_flags, images in (
+            ("default", (), ("--strided", "--size", ScanDataModule().preprocessing.size), USUAL_IMAGES),
+            ("paper's", PAPER, (), self.options.images),
+        ):
+            run = self.fit(training, *recipe, *BRIEFLY)[1]
+            many, script = phantom_folder(self.scratch, images), BASELINES / "textbook_predict.py"
+            ours = [
+                self.fibonet("predict", run, root, "--output", self.fresh()).seconds for root in (lone, many)
+            ]
+            tried = (python(script, many, *plain_flags, "--workers", n).seconds for n in self.worker_counts)
+            plain = [python(script, lone, *plain_flags).seconds, min(tried)]
+            rate, plain_rate = ((images - 1) / (long - short) for short, long in (ours, plain))
+            report(
+                f"Predict, {name} network",
+                f"{rate:.0f} against {plain_rate:.0f} images a second, {rate / plain_rate:.2f}x; "
+                f"1 image {ours[0]:.1f} against {plain[0]:.1f} s; "
+                f"{images} {ours[1]:.1f} against {plain[1]:.1f} s",
+            )
+
+    def help(self) -> None:
+        report("--help", f"{statistics.median(self.fibonet('--help').seconds for _ in range(5)):.2f} s")
+
+    def audit(self) -> None:
+        for images, size in ((USUAL_IMAGES, 630), (50_000, 96)):
+            run = self.fibonet("audit", phantom_folder(self.scratch, images, size), "--output", self.fresh())
+            report(f"Audit of {images} images of {size} px", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
+
+    def memory(self) -> None:
+        for images in (5000, 50_000):
+            run = self.fit(phantom_folder(self.scratch, images, 96), *BRIEFLY, "--score_test", "true")[0]
+            sizes = f"{run.peak_gb:.2f} GB at the peak, {run.own_gb:.2f} GB without mapped files"
+            report(f"A brief fit on {images} images", f"{run.seconds:.0f} s; {sizes}")
+
+    @cached_property
+    def root(self) -> Path:
+        return self.options.root or phantom_folder(self.scratch, self.options.images)
+
+    @cached_property
+    def split(self) -> Path:
+        file = self.fresh()
+        ScanDataModule(str(self.root), split="random", augmentations=[]).split.save(file)
+        return file
+
+    @cached_property
+    def tuned_textbook(self) -> tuple[float, int]:
+        """Seconds an epoch with the best number of loader workers, and that number."""
+        return min(
+            (self.textbook("--epochs", 1, "--workers", n).epoch_seconds(), n) for n in self.worker_counts
+        )
+
+    def textbook(self, *arguments: object) -> Measured:
+        return python(BASELINES / "textbook_fit.py", self.root, self.split, *arguments)
+
+    def fit(self, root: Path, *arguments: object) -> tuple[Measured, Path]:
+        run = self.fresh()
+        return self.fibonet(
+            "fit", "--score_test", "false", *arguments, "--data.root", root, "--output", run
+        ), run
+
+    def fibonet(self, *arguments: object) -> Measured:
+        """Always from an empty cache."""
+        os.environ["FIBONET_CACHE"] = str(self.fresh())
+        return python("-m", "fibonet", *arguments)
+
+    def fresh(self) -> Path:
+        return self.scratch / uuid.uuid4().hex
 
 
-def plain_network(options: Fibonacci) -> nn.Module:
-    network = options.build(len(CLASSES))
-    for module in network.modules():
-        if isinstance(module, NarrowBatchNorm):
-            module.__class__ = nn.BatchNorm2d
-    return network
+def reaching(run: Measured, target: float, textbook_seconds: float) -> str:
+    best = max(accuracy for _, accuracy in run.epochs())
+    for epoch, (at, accuracy) in enumerate(run.epochs(), start=1):
+        if accuracy >= target:
+            ratio = textbook_seconds / at
+            return f"{accuracy:.3f} at epoch {epoch}, after {at:.0f} s, {ratio:.1f}x; best {best:.3f}"
+    return f"not reached in {len(run.epochs())} epochs and {run.seconds:.0f} s; best {best:.3f}"
 
 
-def plain_read(root: Path, workers: int) -> None:
-    for _ in plain_loader(root, 128, 32, workers):
-        pass
-
-
-def plain_epoch(root: Path, workers: int) -> None:
-    """Trains on 60% of the images and validates on 20%, as `fit` does."""
-    network, loader = (
-        plain_network(Fibonacci(in_channels=3, stem="pooled")),
-        plain_loader(root, 224, 8, workers),
-    )
-    optimizer, batches = torch.optim.Adam(network.parameters(), 1e-4), iter(loader)
-    for images, targets in islice(batches, round(0.6 * len(loader))):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(network(images), targets).backward()
-        optimizer.step()
-    with torch.inference_mode():
-        for images, _ in islice(batches, round(0.2 * len(loader))):
-            network.eval()(images)
-
-
-@torch.inference_mode()
-def plain_predict(root: Path, workers: int) -> None:
-    network = plain_network(Fibonacci()).eval()
-    for images, _ in plain_loader(root, 128, 32, workers):
-        network(images[:, :1]).softmax(dim=1)
-
-
-def prepare(root: Path) -> None:
-    _ = ScanDataModule(str(root), augmentations=[]).record
-
-
-def fit(root: Path, output: Path, config: Path | None, **trainer: object) -> float:
-    """Seconds from the start of the first epoch to the end of its validation."""
-    from lightning.pytorch.callbacks import LambdaCallback
-
-    marks: list[float] = []
-
-    def mark(*_: object) -> None:
-        marks.append(time.perf_counter())
-
-    clock = LambdaCallback(on_train_epoch_start=mark, on_train_epoch_end=mark)
-    trainer |= {"max_epochs": 1, "accelerator": "cpu", "enable_progress_bar": False, "callbacks": [clock]}
-    fibonet.fit(config, output=output, score_test=False, data={"root": root}, trainer=trainer)
-    return marks[1] - marks[0]
-
-
-def predict(run: Path, root: Path) -> None:
-    fibonet.load_predictor(run, "cpu").predict_files(sorted(root.glob("*/*.jpg")))
-
-
-def measured(job: Callable[..., float | None], *arguments: object) -> tuple[float, float]:
-    start = time.perf_counter()
-    seconds = job(*arguments) or time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def alone(job: Callable[..., float | None], *arguments: object) -> tuple[float, float]:
-    """Seconds and peak GB, in a new process, so that fibonet's allocator settings help only fibonet."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(measured, job, *arguments).result()
-
-
-def forking(job: Callable[[Path, int], None], root: Path, workers: int) -> None:
-    """The plain way gets forked loader workers, as it does by default on Linux."""
-    torch.multiprocessing.set_start_method("fork", force=True)
-    job(root, workers)
-
-
-def report(name: str, ours: tuple[float, float], plain: Callable[[Path, int], None], root: Path) -> None:
-    seconds, workers = min((alone(forking, plain, root, n)[0], n) for n in (0, usable_cores()))
-    print(
-        f"{name}: {ours[0]:.1f} s, {ours[1]:.2f} GB; plain {seconds:.1f} s ({workers} workers); "
-        f"{seconds / ours[0]:.1f}x",
-        flush=True,
-    )
+def report(name: str, result: str) -> None:
+    print(f"{name}: {result}", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=int, default=1000)
-    parser.add_argument("--only", nargs="+", choices=["read", "epoch", "predict"])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("jobs", nargs="+", choices=["epoch", "accuracy", "predict", "help", "audit", "memory"])
+    add("--root", type=Path, help="class folders for `epoch` and `accuracy`; by default, phantoms")
+    add("--images", type=int, default=1000, help="how many phantoms")
+    add("--workers", type=int, nargs="+", help="the textbook's loader workers to try")
+    add("--target", type=float, help="the textbook's final accuracy on --root, if known; saves 25 epochs")
+    add("--resnet-epochs", type=int, default=TEXTBOOK_EPOCHS, help="the most that ResNet-18 gets to reach it")
     options = parser.parse_args()
-    jobs = options.only or ["read", "epoch", "predict"]
-
     with tempfile.TemporaryDirectory() as scratch:
-        folder, root = Path(scratch), Path(scratch, "scans")
-        os.environ["FIBONET_CACHE"] = str(folder / "cache")
-        with ProcessPoolExecutor() as pool:
-            list(pool.map(write_scan, [root] * options.images, range(options.images), chunksize=64))
-        if "read" in jobs:
-            report("Read, group and split, against one plain pass", alone(prepare, root), plain_read, root)
-            print(f"The same from the cache: {alone(prepare, root)[0]:.1f} s", flush=True)
-        if "epoch" in jobs:
-            report(
-                "Epoch, paper's recipe", alone(fit, root, folder / "paper", PAPER_CONFIG), plain_epoch, root
-            )
-        if "predict" in jobs:
-            seconds, memory = alone(fit, root, folder / "default", None)
-            print(f"Epoch, default recipe: {seconds:.1f} s, {memory:.2f} GB", flush=True)
-            report("Predict", alone(predict, folder / "default", root), plain_predict, root)
+        os.environ["FIBONET_CACHE"] = str(Path(scratch, "cache"))
+        benchmark = Benchmark(options, Path(scratch))
+        for job in options.jobs:
+            getattr(benchmark, job)()
 
 
 if __name__ == "__main__":

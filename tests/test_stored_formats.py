@@ -56,3 +56,11 @@ def test_it_continues_on_its_stored_split(run, data):
     result = fibonet.fit(ckpt_path=run / "checkpoints/last.ckpt", data=data, trainer={"max_epochs": epochs})
     assert result.metrics["split"]["identity"] == stored["split"]["identity"]
     assert result.metrics["training"]["epochs"] == epochs
+    assert ("optimizer: adamw" in (result.folder / "config.yaml").read_text()) == (
+        stored["format_version"] == 1
+    )
+
+
+def test_it_refuses_to_continue_on_another_split(run):
+    with pytest.raises(fibonet.FibonetError, match="different set of scans or split"):
+        fibonet.fit(ckpt_path=run, data={"split": "random", "split_seed": 7}, trainer={"max_epochs": 99})

@@ -12,6 +12,8 @@ FOUR = ["glioma_tumor", "meningioma_tumor", "no_tumor", "pituitary_tumor"]
     ("label", "classes", "expected"),
     [
         ("Glioma", FOUR, "glioma_tumor"),
+        ("glioma-tumor", FOUR, "glioma_tumor"),
+        ("non-tumour", FOUR, "no_tumor"),
         ("notumor", FOUR, "no_tumor"),
         ("No Tumour", FOUR, "no_tumor"),
         ("healthy", FOUR, "no_tumor"),

@@ -57,3 +57,8 @@ def test_more_folds_than_groups():
 def test_impossible_series(settings):
     with pytest.raises(FibonetError, match=r"data\.(fold|repeats)"):
         SplitPlan(**settings)
+
+
+def test_leaving_one_group_out():
+    splits = folds_of(["a", "b"] * 4, list(range(8)), 8)
+    assert sorted(split.rows("test") for split in splits) == [[row] for row in range(8)]

@@ -11,7 +11,7 @@ def test_the_temperature_that_made_the_labels_is_found(true_temperature):
     logits = generator.normal(5, 2, (20_000, 4)).astype(np.float32)
     chances = softmax(logits.astype(float) / true_temperature, axis=1)
     targets = generator.multinomial(1, chances).argmax(axis=1)
-    temperature = fit_temperature(logits, targets, groups=len(targets))
+    temperature = fit_temperature(logits, targets, groups=20)
     assert temperature == pytest.approx(true_temperature, rel=0.04)
     assert calibration_error(targets, calibrated(logits, temperature)) < 0.015
 

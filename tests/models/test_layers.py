@@ -1,11 +1,9 @@
 import numpy as np
-import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fibonet.models import Avg2MaxPool
-from fibonet.models.batch_norm import NarrowBatchNorm
 
 
 def test_avg_2max_on_worked_values():
@@ -23,24 +21,3 @@ def test_avg_2max_against_a_loop(height, width, seed):
     ]
     expected = [[window.mean() - 2 * window.max() for window in row] for row in windows]
     np.testing.assert_allclose(Avg2MaxPool()(torch.from_numpy(image)[None])[0], expected)
-
-
-@pytest.mark.parametrize("shape", [(8, 21, 32, 32), (3, 34, 41, 37), (2, 1, 64, 64), (2, 5, 3, 3)])
-@pytest.mark.parametrize("grad_layout", [torch.channels_last, torch.contiguous_format])
-def test_batch_norm_agrees_with_torchs_in_float64(shape, grad_layout):
-    torch.manual_seed(0)
-    ours, theirs = NarrowBatchNorm(shape[1]), torch.nn.BatchNorm2d(shape[1]).double()
-    torch.nn.init.normal_(ours.weight)
-    torch.nn.init.normal_(ours.bias)
-    theirs.load_state_dict(ours.state_dict())
-    # Columns with different means, as the merging of column statistics must handle.
-    maps = (torch.randn(shape) + torch.linspace(0, 5, shape[3])).to(memory_format=torch.channels_last)
-    grad = torch.randn(shape).to(memory_format=grad_layout)
-
-    results = []
-    for layer, dtype in ((ours, torch.float32), (theirs, torch.float64)):
-        inputs = maps.to(dtype, copy=True).requires_grad_()
-        outputs = layer(inputs)
-        outputs.backward(grad.to(dtype))
-        results.append([outputs, inputs.grad, layer.weight.grad, layer.bias.grad, *layer.buffers()])
-    torch.testing.assert_close(*results, rtol=1e-4, atol=3e-4, check_dtype=False)

@@ -32,6 +32,8 @@ def test_only_runs_with_one_test_set_are_paired(trained, rivals):
 
 def test_the_same_names_on_other_images_are_not_paired(trained, tmp_path):
     run = shutil.copytree(trained.folder, tmp_path / "run")
+    header, *lines = (run / "predictions.csv").read_text().splitlines()
+    (run / "predictions.csv").write_text("\n".join([header, *reversed(lines)]))
     (pair,) = fibonet.compare([trained.folder, run]).differences
     assert (pair["accuracy_low"], pair["accuracy_high"], pair["p"]) == (0, 0, 1)
     metrics = run / "metrics.json"

@@ -104,6 +104,12 @@ def test_scans_added_since_do_not_change_a_resumed_split(quick_fit, phantoms, tm
     assert second.metrics["notes"] == ["Excluded 1 images that were added since the run began."]
 
 
+def test_a_few_steps_leave_usable_batch_norm_statistics(quick_fit):
+    weights = stored(quick_fit(**{"trainer.max_epochs": 1}).folder)["state_dict"]
+    # Three steps of plain momentum would leave 0.73 of the initial 1, where the truth is near 0.01.
+    assert weights["network.blocks.0.0.2.running_var"].max() < 0.2
+
+
 def test_keep_last(quick_fit):
     result = quick_fit(keep="last")
     assert result.metrics["training"]["epoch"] == 3
@@ -210,6 +216,7 @@ def test_a_diverged_loss_is_an_error(quick_fit):
     "settings",
     [
         {"model.loss": "focal", "model.schedule": "constant"},
+        {"model.optimizer": "adamw"},
         {"trainer.precision": "bf16-mixed"},
         {"trainer.precision": "bf16-mixed", "trainer.gradient_clip_val": 1.0},
         {"trainer.accumulate_grad_batches": 2, "trainer.check_val_every_n_epoch": 2},

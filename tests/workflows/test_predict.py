@@ -3,6 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import fibonet
 from fibonet.errors import FibonetError
@@ -37,3 +38,12 @@ def test_only_an_earlier_prediction_table_is_replaced(trained, make_tree, phanto
     for precious in (labelled, shutil.copy(phantoms, tmp_path), trained.folder / "predictions.csv"):
         with pytest.raises(FibonetError, match="Choose another --output"):
             fibonet.predict(trained.folder, root, precious)
+
+
+def test_many_batches_keep_their_order_and_torchs_threads(trained):
+    predictor, threads = fibonet.load_predictor(trained.folder, "cpu"), torch.get_num_threads()
+    images = np.random.default_rng(0).integers(0, 255, (1500, 32, 32), np.uint8)
+    with torch.no_grad():
+        expected = predictor.network(torch.from_numpy(images)[:, None] / 255)
+    np.testing.assert_allclose(predictor.logits(iter(images)), expected, rtol=1e-3, atol=1e-3)
+    assert torch.get_num_threads() == threads

@@ -97,6 +97,13 @@ def test_a_set_that_shares_files_and_names_with_the_run_is_other_data(quick_fit,
         Image.open(file).rotate(45).save(file)
     result = fibonet.test(run.folder, root=second)
     assert sorted(result.predictions.paths) == sorted([*run.predictions.paths, "no_lesion/P900_0.png"])
+    with pytest.raises(FibonetError, match="in the data folder"):
+        fibonet.test(run.folder, output=first / "results")
+
+    for patient in (901, 902):
+        Image.fromarray(draw_phantom("no_lesion", patient)[0]).save(tmp_path / f"P1_{patient}.png")
+    (tmp_path / "ids.csv").write_text("path,label,patient\nP1_901.png,no_lesion,a\nP1_902.png,no_lesion,b\n")
+    assert fibonet.test(run.folder, root=tmp_path / "ids.csv").metrics["test"]["patients"]["count"] == 2
 
 
 class Payload:

@@ -42,6 +42,7 @@ def test_pooled_scores_mean_and_spread(series):
     assert test["accuracy"] == spread["mean"]["accuracy"] == pytest.approx(statistics.mean(accuracies))
     assert spread["std"]["accuracy"] == pytest.approx(statistics.stdev(accuracies))
     assert (test["groups"], test["patients"]["count"]) == (40, 40)
+    assert (test["images"], test["predictions"]) == (80, 160)
 
 
 def test_predict_averages_the_runs_and_test_repeats_the_pooled_scores(series, phantoms):
@@ -102,3 +103,15 @@ def test_repeated_splits_can_leave_the_test_sets_for_later(quick_fit):
     assert not list(result.folder.rglob("predictions.csv"))
     assert set(fibonet.test(result.folder).metrics["series"]) == {"runs", "val", "test"}
     assert len(rows(result.folder / "predictions.csv")) == 32
+
+
+def test_a_series_that_never_trained_can_be_corrected(quick_fit, tmp_path):
+    settings = {"output": tmp_path, "data.folds": 2, "trainer.max_epochs": 1}
+    with pytest.raises(FibonetError, match="trainer settings"):
+        quick_fit(**settings, **{"trainer.devices": 0})
+    assert quick_fit(**settings).metrics["test"]["images"] == 80
+
+
+def test_the_split_of_a_series_is_no_split_file(series, quick_fit):
+    with pytest.raises(FibonetError, match="belongs to a series"):
+        quick_fit(**{"data.split_file": series.folder / "split.csv"})

@@ -17,9 +17,9 @@ def print_result(result: Result) -> None:
     lines += [f"  {line}" for line in details(metrics, parts[-1])]
     if training := metrics.get("training"):
         which = (
-            f"mean of {len(metrics['series']['runs'])} runs"
-            if "series" in metrics
-            else f"epoch {training['epoch']} of {training['epochs']} ({metrics['checkpoint']})"
+            f"epoch {training['epoch']} of {training['epochs']} ({metrics['checkpoint']})"
+            if "epoch" in training
+            else "a series"
         )
         lines.append(
             f"Model: {which}, {training['parameters']:,} parameters, "

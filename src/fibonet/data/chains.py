@@ -34,7 +34,7 @@ def find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_])
         by_detail = _links(_whitened(_described(images)), sets)
         # Whitening hides the likeness within a set of few, long series. Plain pixels keep it.
         by_pixels = _links(unit_vectors(_halved(images.astype(np.float32))), sets, _PIXEL_HANDICAP)
-        first, second, strengths = map(np.concatenate, zip(by_detail, by_pixels, strict=True))
+        first, second, strengths = (np.append(a, b) for a, b in zip(by_detail, by_pixels, strict=True))
         open_sets = np.bincount(copies.sets, weights=linkable) > 0
         usable = np.flatnonzero((open_sets[first] | open_sets[second]) & (strengths > _LEAST_STRENGTH))
         order = usable[np.argsort(-strengths[usable], kind="stable")]

@@ -70,6 +70,6 @@ def _match(name: str, known: Sequence[str]) -> str | None:
 def _meaning(name: str) -> str:
     """Equal for `glioma_tumor` and `Glioma`, or `notumor` and `healthy`."""
     # A sign stays with its word: `IDH+` is not `IDH-`.
-    words = re.findall(r"[^\W_]+(?:\+|-(?!\w))?|[^\w\s.-]", re.sub(r"tumou?rs?\b", " ", folded(name)))
+    words = re.findall(r"[^\W_]+(?:\+|-(?!\w))?|[^\w\s.-]", re.sub(r"-?tumou?rs?\b", " ", folded(name)))
     meaning = " ".join(_WORDS.get(word, word) for word in words)
     return _SYNONYMS.get(meaning, meaning) if words or "tumo" in folded(name) else name

@@ -59,7 +59,7 @@ class ScanDataModule(LightningDataModule):
         test_fraction: float = 0.2,
         patient_pattern: str | None = None,
         patient_folders: bool | None = None,
-        image_size: int = 128,
+        image_size: int = 96,
         batch_size: int = 32,
         augmentations: list[dict[str, Any]] = DEFAULT_AUGMENTATIONS,
         num_workers: int | None = None,

@@ -12,12 +12,25 @@ from tqdm import tqdm
 from fibonet.data.images import UnreadableImage, read_bytes
 from fibonet.errors import FibonetError
 
+S = TypeVar("S")
 T = TypeVar("T")
 _FILES_A_TASK = 16
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_ahead(function: Callable[[S], T], tasks: Iterable[S], threads: int) -> Iterator[T]:
+    """`map` in threads that run only a little ahead of the consumer, so that memory stays bounded."""
+    pending: deque[Future[T]] = deque()
+    with ThreadPoolExecutor(threads) as pool:
+        for task in tasks:
+            pending.append(pool.submit(function, task))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def describe_unreadable(failures: Mapping[Path, str]) -> str:
@@ -28,8 +41,7 @@ def describe_unreadable(failures: Mapping[Path, str]) -> str:
 class Reader(Generic[T]):
     """Yields `(index, convert(bytes))` for each readable file, in order, and collects the `failures`.
 
-    Threads suffice, because Pillow and hashlib release the GIL. They run only a little ahead of the
-    consumer, so memory does not grow with the number of files.
+    Threads suffice, because Pillow and hashlib release the GIL.
     """
 
     def __init__(self, paths: Sequence[Path], convert: Callable[[bytes], T], label: str) -> None:
@@ -47,16 +59,10 @@ class Reader(Generic[T]):
             raise FibonetError(describe_unreadable(self.failures))
 
     def _results(self) -> Iterator[tuple[int, T]]:
-        threads = min(usable_cores(), 16)
         indices = range(len(self.paths))
-        pending: deque[Future[list[tuple[int, T]]]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
-            for start in indices[::_FILES_A_TASK]:
-                pending.append(pool.submit(self._read, indices[start : start + _FILES_A_TASK]))
-                if len(pending) > 2 * threads:
-                    yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
+        tasks = (indices[start : start + _FILES_A_TASK] for start in indices[::_FILES_A_TASK])
+        for results in map_ahead(self._read, tasks, min(usable_cores(), 16)):
+            yield from results
 
     def _read(self, indices: Iterable[int]) -> list[tuple[int, T]]:
         results = []

@@ -23,6 +23,7 @@ class Split:
 
     Attributes:
         kind: grouped, random, given or file.
+        needs_two_tested: A fold may test one class, as its series tests the others.
     """
 
     manifest: Manifest
@@ -30,6 +31,7 @@ class Split:
     parts: Sequence[str]
     kind: str
     notes: list[str] = field(default_factory=list)
+    needs_two_tested: bool = False
 
     def __post_init__(self) -> None:
         where = self.manifest.folder
@@ -42,7 +44,7 @@ class Split:
             )
         empty = [part for part in PARTS if part not in self.parts]
         tested = len(classes) - len(self.classes_missing_from("test"))
-        if empty or (tested < 2 and self.kind in ("grouped", "random")):
+        if empty or (tested < 2 and self.needs_two_tested):
             fault = f"the {empty[0]} set would be empty" if empty else "only one class could be tested"
             remedy = (
                 "Give the split file a row for it."
@@ -108,7 +110,7 @@ def draw_split(
         if has_own:
             notes.append("The set's own split was pooled and drawn afresh; --data.split given keeps it.")
     units = range(len(groups)) if method == "random" else groups
-    return Split(manifest, groups, _dealt(manifest, parts, units, shares, seed), kind, notes)
+    return Split(manifest, groups, _dealt(manifest, parts, units, shares, seed), kind, notes, kind != "given")
 
 
 def draw_fold(

@@ -30,16 +30,17 @@ def calibrated(logits: Logits, temperature: float) -> Probabilities:
 
 def fit_temperature(logits: Logits, targets: Indices, groups: int) -> float:
     """The temperature of least cross-entropy on validation rows from so many independent `groups`."""
-    # Platt's soft targets: without them, a small set with no mistake would drive every confidence to 1.
-    doubt = 1 / (groups + 2)
-    true = logits[np.arange(len(targets)), targets].astype(np.float64)
-    wanted = np.mean((1 - doubt) * true + doubt * (logits.sum(axis=1) - true) / (logits.shape[1] - 1))
-    # The loss is least where the expected logit is the wanted one, and that falls as the temperature rises.
+    true = logits[np.arange(len(targets)), targets].mean(dtype=np.float64)
+    # Laplace's rule: without it, a small set with no mistake would drive every confidence to 1.
+    most_confidence = (groups + 1) / (groups + 2)
     low, high = _TEMPERATURES
     for _ in range(_HALVINGS):
         middle = (low * high) ** 0.5
-        expected = (calibrated(logits, middle) * logits).sum(axis=1, dtype=np.float64).mean()
-        low, high = (middle, high) if expected > wanted else (low, middle)
+        probabilities = calibrated(logits, middle)
+        # The loss is least where the expected logit is the true class's. It falls as the temperature rises.
+        expected = (probabilities * logits).sum(axis=1, dtype=np.float64).mean()
+        too_sure = expected > true or probabilities.max(axis=1).mean() > most_confidence
+        low, high = (middle, high) if too_sure else (low, middle)
     return round(low, 4)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fibonet.data.similarity import Indices, joined, numbered
-from fibonet.evaluation.intervals import interval, resampled_metrics, sign_flip_p
+from fibonet.evaluation.intervals import accuracy_interval, interval, resampled_metrics, sign_flip_p
 from fibonet.evaluation.metrics import Values, compute_metrics
 from fibonet.runs.predictions import Predictions
 
@@ -35,8 +35,7 @@ def score_row(name: str, entrant: Entrant) -> dict[str, Any]:
     bounds = test.get("intervals", {}).get("accuracy")
     if entrant.predictions and "intervals" not in test:
         # A run of format 1 stored none.
-        resampled = resampled_metrics(entrant.predictions, entrant.groups)["accuracy"]
-        bounds = interval(resampled, len(set(entrant.groups)))
+        bounds = accuracy_interval(entrant.predictions.right, entrant.groups)
     low, high = bounds or (None, None)
     return {
         "run": name,
@@ -75,7 +74,7 @@ def paired_differences(entrants: Mapping[str, Entrant]) -> list[dict[str, Any]]:
         assert entrant.predictions
         resampled[name] = resampled_metrics(entrant.predictions, groups)
         scores[name] = compute_metrics(entrant.predictions)
-        right[name] = (entrant.predictions.probabilities.argmax(axis=1) == entrant.predictions.targets) * 1
+        right[name] = entrant.predictions.right.astype(int)
 
     rows = []
     for earlier, later in combinations(entrants, 2):

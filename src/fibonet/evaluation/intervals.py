@@ -29,8 +29,10 @@ def metric_intervals(predictions: Predictions, groups: ArrayLike) -> dict[str, A
     """The entries `groups` and `intervals` of a set's scores."""
     count = len(np.unique(groups))
     intervals = {name: interval(v, count) for name, v in resampled_metrics(predictions, groups).items()}
-    right = predictions.probabilities.argmax(axis=1) == predictions.targets
-    return {"groups": count, "intervals": intervals | {"accuracy": accuracy_interval(right, groups)}}
+    return {
+        "groups": count,
+        "intervals": intervals | {"accuracy": accuracy_interval(predictions.right, groups)},
+    }
 
 
 def accuracy_interval(right: NDArray[np.bool_], groups: ArrayLike) -> Interval:

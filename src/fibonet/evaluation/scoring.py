@@ -69,6 +69,8 @@ class Trial:
 def score(trial: Trial) -> dict[str, Any]:
     """The entry `val` or `test` of `metrics.json`."""
     scores = compute_metrics(trial.predictions) | metric_intervals(trial.predictions, trial.groups)
+    # The repeats of a series score an image more than once.
+    scores |= {"images": len(set(trial.rows)), "predictions": len(trial.rows)}
     scores["identity"] = identity(trial.cohort.scans.digests[row].hex() for row in trial.rows)
     for name, guesses in trial.baselines.items():
         right = np.array(guesses) == np.array(trial.predictions.labels)

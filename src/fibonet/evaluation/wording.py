@@ -19,7 +19,9 @@ def headline(part: str, scores: Mapping[str, Any]) -> str:
     if "images" not in scores:
         return f"{PART_NAMES[part]} accuracy {scores['accuracy']:.3f}, as the mean over the runs"
     matcher = scores.get("pixel_matcher")
-    return f"{PART_NAMES[part]} accuracy {_accuracy(scores)} on {scores['images']} images" + (
+    count = scores.get("predictions", scores["images"])
+    images = (f"{count} predictions of " if count > scores["images"] else "") + f"{scores['images']} images"
+    return f"{PART_NAMES[part]} accuracy {_accuracy(scores)} on {images}" + (
         f"; matching pixels scores {matcher['accuracy']:.3f}" if matcher else ""
     )
 

@@ -1,11 +1,13 @@
 """A network's checkpoint as a Predictor."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 
 from fibonet.data.preprocessing import Pixels
+from fibonet.data.reading import map_ahead
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import Logits, calibrated
 from fibonet.inference.predictor import Predictor, batches
@@ -14,7 +16,7 @@ from fibonet.runs.predictions import Probabilities
 from fibonet.training.checkpoint import Checkpoint
 from fibonet.training.hardware import keep_freed_memory
 
-_BATCH_PIXELS = 32 * 128 * 128
+_BATCH_PIXELS = 2**18
 
 
 class NetworkPredictor(Predictor):
@@ -42,14 +44,34 @@ class NetworkPredictor(Predictor):
     def predict_images(self, images: Iterable[Pixels]) -> Probabilities:
         return calibrated(self.logits(images), self.checkpoint.temperature or 1.0)
 
-    @torch.inference_mode()
     def logits(self, images: Iterable[Pixels]) -> Logits:
+        on_cpu = self.device.type == "cpu"
         # Batches that stay in the CPU's caches; a GPU wants larger ones.
-        pixels = _BATCH_PIXELS * (1 if self.device.type == "cpu" else 8)
-        results = [np.empty((0, len(self.classes)), np.float32)]
-        for batch in batches(images, max(1, pixels // self.data.preprocessing.size**2)):
-            results.append(self.network(as_input(torch.from_numpy(batch).to(self.device))).cpu().numpy())
-        logits = np.concatenate(results)
+        size = max(1, _BATCH_PIXELS * (1 if on_cpu else 16) // self.data.preprocessing.size**2)
+        if on_cpu:
+            # A batch for each thread. Threads that share one would wait for whichever is decoding files.
+            with _one_thread_an_operation() as threads:
+                results = list(map_ahead(self._forward, batches(images, size), threads))
+        else:
+            results = list(map(self._forward, batches(images, size)))
+        logits = np.concatenate([np.empty((0, len(self.classes)), np.float32), *results])
         if not np.isfinite(logits).all():
             raise FibonetError(f"{self.checkpoint.file} has diverged weights. Train with a lower --model.lr.")
         return logits
+
+    def _forward(self, batch: Pixels) -> Logits:
+        # A new thread takes up torch's thread count only when it asks for it.
+        torch.get_num_threads()
+        with torch.inference_mode():
+            return self.network(as_input(torch.from_numpy(batch).to(self.device))).cpu().numpy()
+
+
+@contextmanager
+def _one_thread_an_operation() -> Iterator[int]:
+    """Yields the number of threads that torch had, and gets back."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield threads
+    finally:
+        torch.set_num_threads(threads)

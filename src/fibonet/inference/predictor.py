@@ -56,7 +56,8 @@ class SeriesPredictor(Predictor):
             return {part: sorted({entry for table in tables for entry in table[part]}) for part in tables[0]}
 
         keys, sketches = united([r.keys for r in records]), united([r.sketches for r in records])
-        self.data = replace(records[0], keys=keys, sketches=sketches)
+        # The last was trained latest, so it knows where the data is now.
+        self.data = replace(records[-1], keys=keys, sketches=sketches)
 
     def predict_images(self, images: Iterable[Pixels]) -> Probabilities:
         results = [np.empty((0, len(self.classes)), np.float32)]

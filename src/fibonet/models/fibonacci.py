@@ -54,7 +54,6 @@ class Fibonacci(Architecture):
 class FibonacciNet(nn.Module):
     def __init__(self, num_classes: int, options: Fibonacci) -> None:
         super().__init__()
-        self.in_channels = options.in_channels
         self.skip_2_to_4: nn.Module | None = None
         self.skip_3_to_5: nn.Module | None = None
         inputs = [options.in_channels, *WIDTHS]
@@ -70,7 +69,7 @@ class FibonacciNet(nn.Module):
         self.head = nn.Linear(WIDTHS[options.blocks - 1], num_classes)
 
     def forward_features(self, images: Tensor) -> Tensor:
-        second = self.blocks[1](self.blocks[0](images.expand(-1, self.in_channels, -1, -1)))
+        second = self.blocks[1](self.blocks[0](images))
         third = self.blocks[2](second)
         maps = self.blocks[3](_join(third, self.skip_2_to_4, second))
         maps = _join(maps, self.skip_3_to_5, third)
@@ -93,11 +92,7 @@ def _block(index: int, inputs: int, options: Fibonacci) -> nn.Sequential:
     width = WIDTHS[index]
     if index == 0 and options.stem == "strided":
         return nn.Sequential(ConvUnit(inputs, width, kernel=5, stride=2))
+    pooled = index < _POOLED_BLOCKS
     if index < options.blocks - 2:
-        block = nn.Sequential(ConvUnit(inputs, width))
-    else:
-        block = separable_block(inputs, width, options.light)
-    if index < _POOLED_BLOCKS:
-        # Rounding up, as Avg-2Max does, lets the branches join at any image size.
-        block.append(nn.MaxPool2d(2, ceil_mode=True))
-    return block
+        return nn.Sequential(ConvUnit(inputs, width, pooled=pooled))
+    return separable_block(inputs, width, options.light, pooled)

@@ -1,9 +1,10 @@
 """The building blocks of Fibonacci-Net."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fibonet.models.batch_norm import NarrowBatchNorm
+from fibonet.models.fused import can_fuse, relu_norm_pool
 
 
 class Avg2MaxPool(nn.Module):
@@ -15,19 +16,53 @@ class Avg2MaxPool(nn.Module):
 
 
 class ConvUnit(nn.Sequential):
-    """Convolution with bias and same padding, ReLU, then batch norm."""
+    """Convolution with bias and same padding, ReLU, batch norm and, when `pooled`, 2 × 2 max pooling."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1, groups: int = 1) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int = 3,
+        stride: int = 1,
+        groups: int = 1,
+        pooled: bool = False,
+    ) -> None:
         super().__init__(
             nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, groups=groups),
             nn.ReLU(inplace=True),
-            NarrowBatchNorm(outputs),
+            nn.BatchNorm2d(outputs),
         )
+        if pooled:
+            # Rounding up, as Avg-2Max does, lets the branches join at any image size.
+            self.append(nn.MaxPool2d(2, ceil_mode=True))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        convolution, *layers = self
+        assert isinstance(convolution, nn.Conv2d)
+        maps = (
+            _convolve_grey(convolution, maps)
+            if maps.shape[1] < convolution.in_channels
+            else convolution(maps)
+        )
+        if type(norm := layers[1]) is nn.BatchNorm2d and can_fuse(maps, norm):
+            return relu_norm_pool(maps, norm, pooled=len(layers) > 2)
+        for layer in layers:
+            maps = layer(maps)
+        return maps
 
 
-def separable_block(inputs: int, outputs: int, light: bool) -> nn.Sequential:
+def _convolve_grey(convolution: nn.Conv2d, grey: Tensor) -> Tensor:
+    """As on the image repeated in every input channel, for a third of the work."""
+    weight = convolution.weight.sum(dim=1, keepdim=True)
+    if convolution.weight.is_contiguous(memory_format=torch.channels_last):
+        # One channel fits both layouts, and the output follows the strides.
+        weight = weight.to(memory_format=torch.channels_last)
+    return F.conv2d(grey, weight, convolution.bias, convolution.stride, convolution.padding)
+
+
+def separable_block(inputs: int, outputs: int, light: bool, pooled: bool = False) -> nn.Sequential:
     """A DWSC block: a unit and a depthwise unit or, when light, depthwise then a 1 × 1 unit."""
     if light:
         depthwise = nn.Conv2d(inputs, inputs, 3, padding=1, groups=inputs)
-        return nn.Sequential(depthwise, ConvUnit(inputs, outputs, kernel=1))
-    return nn.Sequential(ConvUnit(inputs, outputs), ConvUnit(outputs, outputs, groups=outputs))
+        return nn.Sequential(depthwise, ConvUnit(inputs, outputs, kernel=1, pooled=pooled))
+    return nn.Sequential(ConvUnit(inputs, outputs), ConvUnit(outputs, outputs, groups=outputs, pooled=pooled))

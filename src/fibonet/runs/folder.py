@@ -83,13 +83,18 @@ class RunFolder:
     def checkpoint(self, which: str) -> Path:
         return self.checkpoints / f"{which}.ckpt"
 
+    @property
+    def data_root(self) -> str | None:
+        return yaml.safe_load(self.config.read_bytes()).get("data", {}).get("root") if self.started else None
+
     def member(self, place: Place) -> "RunFolder":
         return RunFolder(self.path / "repeat-{}-fold-{}".format(*place))
 
     @property
     def members(self) -> dict[Place, "RunFolder"]:
-        """The child runs of a series, finished or not; empty for a single run."""
-        return self._named_members([path.name for path in self.path.glob("repeat-*")])
+        """The child runs of a series that have trained an epoch; empty for a single run."""
+        names = [path.name for path in self.path.glob("repeat-*") if any(path.glob("checkpoints/*.ckpt"))]
+        return {} if self.checkpoints.exists() else self._named_members(names)
 
     def finished_members(self) -> dict[Place, "RunFolder"]:
         if not self.finished:

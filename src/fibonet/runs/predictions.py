@@ -41,6 +41,19 @@ class Predictions:
         numbers = {name: number for number, name in enumerate(self.classes)}
         return np.array([numbers[label] for label in self.labels], np.intp)
 
+    @property
+    def right(self) -> NDArray[np.bool_]:
+        return self.probabilities.argmax(axis=1) == self.targets
+
+    def in_order(self) -> "Predictions":
+        """By repeat, fold and path, however a spreadsheet has sorted the file."""
+        rows = sorted(
+            range(len(self.paths)), key=lambda row: (self.places and self.places[row], self.paths[row])
+        )
+        paths, labels = ([own[row] for row in rows] for own in (self.paths, self.labels))
+        places = self.places and [self.places[row] for row in rows]
+        return Predictions(paths, labels, self.classes, self.probabilities[rows], places)
+
     def save(self, file: Path) -> None:
         places: Sequence[tuple[int, ...]] = self.places or [()] * len(self.paths)
         rows = zip(self.paths, self.labels, self.predicted, self.probabilities, places, strict=True)

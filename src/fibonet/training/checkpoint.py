@@ -19,7 +19,7 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`temperature` is None until a run finishes, and in format 1."""
+    """`temperature` is None until a run finishes, and in format 1, which knew only AdamW."""
 
     file: Path
     architecture: Architecture
@@ -76,7 +76,7 @@ def read_checkpoint(file: Path) -> Checkpoint:
             file=file,
             architecture=Architecture.from_plain(own["network"]),
             data=DataRecord.from_plain(own["data"]),
-            settings=own["settings"],
+            settings={"model.optimizer": "adamw"} | own["settings"],
             weights={name.removeprefix("network."): value for name, value in stored["state_dict"].items()},
             epochs=stored["epoch"] + 1,
             seconds=own.get("seconds", 0.0),

@@ -17,6 +17,7 @@ from fibonet.errors import FibonetError
 from fibonet.models.architecture import as_input, with_fast_layout
 from fibonet.training.checkpoint import checkpoint_entries
 from fibonet.training.losses import ClassificationLoss
+from fibonet.training.muon import Muon
 from fibonet.training.recipe import Recipe
 from fibonet.training.schedules import paper_factor, warmup_linear_factor
 
@@ -81,14 +82,14 @@ class Classifier(LightningModule):
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         recipe = self.recipe
         parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.AdamW(
+        optimizer = (Muon if recipe.optimizer == "muon" else torch.optim.AdamW)(
             [
                 {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
                 {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
             ],
             lr=recipe.lr,
-            # Lightning refuses to clip gradients for a fused optimiser in mixed precision.
-            fused=not self.trainer.gradient_clip_val,
+            # In mixed precision a fused optimiser cannot be clipped, and gets its gradients still scaled.
+            fused=not (self.trainer.gradient_clip_val or self.trainer.precision == "16-mixed"),
         )
         if recipe.schedule == "warmup_linear":
             steps = int(self.trainer.estimated_stepping_batches)

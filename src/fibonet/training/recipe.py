@@ -1,6 +1,7 @@
 """The `model` section of a config."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from fibonet.errors import FibonetError
 from fibonet.models import Architecture, Fibonacci
@@ -14,8 +15,8 @@ class Recipe:
 
     Args:
         network: The network. Its options are set as in `--model.network.blocks 6`.
-        lr: Peak learning rate of AdamW.
-        weight_decay: Decay of the weights, but not of biases and norms. At 0 the optimiser is Adam.
+        lr: Peak learning rate.
+        weight_decay: Decay of the weights, but not of biases and norms. At 0, AdamW is Adam.
         schedule: `warmup_linear` rises, then falls to zero. `paper` is flat for 13 epochs, then × 0.9
             an epoch.
         warmup: Share of the steps over which `warmup_linear` rises.
@@ -23,6 +24,8 @@ class Recipe:
             to 1, and `focal` is weighted focal loss.
         label_smoothing: Share of each target that is spread over all classes.
         focal_gamma: Exponent of the focal loss.
+        optimizer: `muon` orthogonalises the convolutions' updates, and leaves the rest to AdamW. `auto` is
+            `muon` under the `warmup_linear` schedule, and `adamw` under the others.
     """
 
     network: Architecture = field(default_factory=Fibonacci)
@@ -33,8 +36,11 @@ class Recipe:
     loss: LossName = "plain"
     label_smoothing: float = 0.1
     focal_gamma: float = 2.0
+    optimizer: Literal["auto", "muon", "adamw"] = "auto"
 
     def __post_init__(self) -> None:
+        if self.optimizer == "auto":
+            self.optimizer = "muon" if self.schedule == "warmup_linear" else "adamw"
         for name in ("lr", "weight_decay", "focal_gamma"):
             if not getattr(self, name) >= 0:
                 raise FibonetError(f"model.{name} must not be negative.")

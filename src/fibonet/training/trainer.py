@@ -12,9 +12,10 @@ from fibonet.training.classifier import METRICS
 from fibonet.training.hardware import fastest_precision, pick_device
 from fibonet.training.history import History
 from fibonet.training.keeper import CheckpointKeeper
+from fibonet.training.norm_warmup import NormWarmup
 from fibonet.training.progress import EpochProgress
 
-DEFAULTS = {"max_epochs": 50, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+DEFAULTS = {"max_epochs": 25, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 
 
 def build_trainer(settings: dict[str, Any], run: RunFolder) -> Trainer:
@@ -37,7 +38,7 @@ def build_trainer(settings: dict[str, Any], run: RunFolder) -> Trainer:
             raise FibonetError(f"No metric is named {monitor!r}. Monitor one of {', '.join(METRICS)}.")
     if settings["accumulate_grad_batches"] < 1:
         raise FibonetError("trainer.accumulate_grad_batches must be at least 1.")
-    callbacks += [History(run.history), CheckpointKeeper(run)]
+    callbacks += [NormWarmup(), History(run.history), CheckpointKeeper(run)]
     settings |= {"callbacks": callbacks, "default_root_dir": run.path}
 
     try:

@@ -13,7 +13,7 @@ from fibonet.evaluation.comparison import Entrant, by_test_set, paired_differenc
 from fibonet.runs.curves import read_curves
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import Predictions
-from fibonet.storage import PathLike, require_free, write_text
+from fibonet.storage import PathLike, require_free, require_outside, write_text
 
 MAX_RUNS = 200
 _TABLE_FORMATS = {"csv": "csv", "md": "markdown", "tex": "latex"}
@@ -38,6 +38,8 @@ def compare(runs: PathLike | Sequence[PathLike], output: PathLike | None = None)
     target = Path(output).expanduser() if output else None
     if target:
         require_free(target, _FILES)
+        for run in folders.values():
+            require_outside(target, run.data_root)
     entrants = {name: _read(run) for name, run in folders.items()}
     sets = by_test_set(entrants)
     notes = []
@@ -59,14 +61,14 @@ def compare(runs: PathLike | Sequence[PathLike], output: PathLike | None = None)
         notes=notes,
     )
     if target:
-        _save_tables(target, comparison)
         _save_figures(target, comparison, folders)
+        _save_tables(target, comparison)
     return comparison
 
 
 def _named(runs: Sequence[PathLike]) -> dict[str, RunFolder]:
     """Each run under as much of the end of its path as tells it from the others."""
-    paths = list(dict.fromkeys(Path(os.path.abspath(Path(run).expanduser())) for run in runs))  # noqa: PTH100
+    paths = list(dict.fromkeys(_finished(Path(run).expanduser()).path.resolve() for run in runs))
     if not 1 <= len(paths) <= MAX_RUNS:
         raise FibonetError(f"Give from 1 to {MAX_RUNS} runs to compare.")
     depth = 1
@@ -75,17 +77,21 @@ def _named(runs: Sequence[PathLike]) -> dict[str, RunFolder]:
     return {"/".join(path.parts[-depth:]): RunFolder(path) for path in paths}
 
 
-def _read(given: RunFolder) -> Entrant:
-    run = RunFolder.keeping(given.path)
+def _finished(path: Path) -> RunFolder:
+    run = RunFolder.keeping(path)
     if run is None:
         raise FibonetError(
-            f"{given.path} is not a finished run. Give folders that have a metrics.json; "
+            f"{path} is not a finished run. Give folders that have a metrics.json; "
             "`fibonet test RUN --output DIR` makes one from any checkpoint."
         )
+    return run
+
+
+def _read(run: RunFolder) -> Entrant:
     metrics = run.read_metrics()
     if "test" not in metrics or not run.split.exists():
         return Entrant(metrics, None, [])
-    predictions = Predictions.load(run.predictions)
+    predictions = Predictions.load(run.predictions).in_order()
     groups = load_groups(run.split)
     if lost := [path for path in predictions.paths if path not in groups]:
         raise FibonetError(f"{run.split} lacks {some(lost, 3)}. Restore the file.")

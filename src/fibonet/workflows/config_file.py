@@ -5,6 +5,7 @@ from pathlib import Path
 import yaml
 
 from fibonet.errors import FibonetError
+from fibonet.runs.folder import CONFIG_HEADER
 
 _SECTIONS = ("data", "model", "trainer", "network", "init_args")
 
@@ -14,7 +15,8 @@ def read_config(file: Path) -> str:
     if not file.exists() or file.is_dir():
         raise FibonetError(f"{file} is not a file. Give --config a YAML file.")
     try:
-        root = yaml.compose(file.read_bytes(), yaml.SafeLoader)
+        content = file.read_bytes()
+        root, first_line = yaml.compose(content, yaml.SafeLoader), content.partition(b"\n")[0]
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise FibonetError(
@@ -27,6 +29,8 @@ def read_config(file: Path) -> str:
     if not isinstance(root, yaml.MappingNode):
         raise FibonetError(f"{file} holds no settings. Write them as `name: value` lines.")
     _tidy(root, file)
+    if first_line.strip() == f"{CONFIG_HEADER} 1".encode():
+        _pin_adamw(root)
     return yaml.serialize(root)
 
 
@@ -43,6 +47,14 @@ def _tidy(mapping: yaml.MappingNode, file: Path) -> None:
     mapping.value = [
         (key, value) for key, value in mapping.value if not (key.value in _SECTIONS and _is_empty(value))
     ]
+
+
+def _pin_adamw(root: yaml.MappingNode) -> None:
+    """A run of format 1 was trained with AdamW, and its config has no setting that says so."""
+    for key, section in root.value:
+        if key.value == "model" and isinstance(section, yaml.MappingNode):
+            pair = (yaml.ScalarNode("tag:yaml.org,2002:str", word) for word in ("optimizer", "adamw"))
+            section.value.insert(0, tuple(pair))
 
 
 def _is_empty(node: yaml.Node) -> bool:

@@ -55,6 +55,12 @@ class FitConfig:
             if self.values[key]:
                 self.values[key] = str(Path(self.values[key]).expanduser().absolute())
 
+        if (file := self.values.data.split_file) and (series := RunFolder(Path(file).parent)).members:
+            raise FibonetError(
+                f"{file} belongs to a series, which has a split for each run. Give a run's own split.csv, "
+                f"or the data.folds, data.repeats and data.split_seed of {series.config}."
+            )
+
     @property
     def ckpt_path(self) -> Path | None:
         return Path(self.values.ckpt_path).expanduser() if self.values.ckpt_path else None
@@ -98,7 +104,7 @@ class FitConfig:
 
     def _point_at_checkpoint(self, run: RunFolder) -> None:
         """`ckpt_path` may name a run folder. A series finds its members' checkpoints itself."""
-        if not run.members:
+        if run.checkpoints.exists() or not (run.members or self.is_series):
             if self.ckpt_path and self.ckpt_path.is_dir():
                 self.values.ckpt_path = str(run.checkpoint("last"))
             return

@@ -13,7 +13,8 @@ from fibonet.workflows.fit_config import FitConfig
 
 def adopt_stored_split(stored: Checkpoint, data: ScanDataModule, config: FitConfig) -> None:
     """Drawing it again could give another one: the grouping rule or the folder may have changed since."""
-    if config.keeps_resumed_split or stored.data.split["grouping_version"] != groups.VERSION:
+    regrouped = stored.data.split["grouping_version"] != groups.VERSION
+    if config.keeps_resumed_split or (regrouped and not config.resumed and not data.plan.file):
         data.split = stored.data.restore_split(data.cohort)
 
 

@@ -11,6 +11,7 @@ from fibonet.data import groups
 from fibonet.data.class_names import ClassMap
 from fibonet.data.cohort import Cohort
 from fibonet.data.record import DataRecord
+from fibonet.data.source import Source
 from fibonet.data.splits import save_split
 from fibonet.errors import FibonetError
 from fibonet.evaluation.scoring import Trial, score, spread
@@ -64,8 +65,13 @@ def _score(
         require_outside(target.path, root)
     predictor = load_predictor(run)
     data, home = predictor.data, RunFolder.keeping(Path(run).expanduser())
+    if target:
+        require_outside(target.path, data.source.root)
     cohort = _read(data, root, patient_pattern, patient_folders)
-    metrics = describe(data, notes=[])
+    stored = home.read_metrics() if home else {}
+    metrics = describe(data, notes=[]) | {
+        key: stored[key] for key in ("checkpoint", "training") if key in stored
+    }
 
     own_split = _is_own_data(data, root, cohort)
     if not own_split:
@@ -75,7 +81,6 @@ def _score(
     elif class_map:
         raise FibonetError("data.class_map is for other data. Leave it out, or give another --data.root.")
     elif isinstance(predictor, SeriesPredictor) and home:
-        stored = home.read_metrics()
         trials = {place: _own_trial(part, member, cohort) for place, member in predictor.members.items()}
         trial, metrics["split"] = Trial.pooled(trials), stored["split"]
         metrics["series"] = {"runs": stored["series"]["runs"], part: spread(map(score, trials.values()))}
@@ -89,7 +94,7 @@ def _score(
         parts = [part if row in scored else "excluded" for row in range(len(cohort.groups))]
         save_split(target.split, cohort.manifest, cohort.groups, parts)
         return save_result(target, metrics, trial)
-    if own_split and part == "test" and home and "test" not in (stored := home.read_metrics()):
+    if own_split and part == "test" and home and "test" not in stored:
         return save_result(home, _with_test_scores(stored, metrics), trial)
     return Result(metrics, trial.predictions, None)
 
@@ -109,11 +114,22 @@ def _read(data: DataRecord, root: PathLike | None, pattern: str | None, folders:
     if pattern or folders is not None:
         source = replace(source, patient_pattern=pattern, patient_folders=folders)
     elif source.patient_pattern and root:
-        # Other data need not follow the run's pattern.
-        with suppress(FibonetError):
-            return Cohort(source.load(), data.preprocessing)
-        source = replace(source, patient_pattern=None)
+        return _with_inherited_pattern(data, source, root)
     return Cohort(source.load(), data.preprocessing)
+
+
+def _with_inherited_pattern(data: DataRecord, source: Source, root: PathLike) -> Cohort:
+    """Other data need not follow the run's pattern, and its own patient ids come first."""
+    patterned = None
+    with suppress(FibonetError):
+        patterned = source.load()
+    if patterned and _is_own_data(data, root, cohort := Cohort(patterned, data.preprocessing)):
+        return cohort
+    manifest = replace(source, patient_pattern=None).load()
+    if patterned and not any(scan.patient for scan in manifest.scans):
+        note = f"Patients were read with the run's pattern, {source.patient_pattern}."
+        manifest = replace(patterned, notes=[*patterned.notes, note])
+    return Cohort(manifest, data.preprocessing)
 
 
 def _is_own_data(data: DataRecord, root: PathLike | None, cohort: Cohort) -> bool:

@@ -40,8 +40,6 @@ def run_series(
     else:
         run.require_unused()
     run.write_config(config)
-    for member in members.values():
-        member.path.mkdir(exist_ok=True)
     for number, (place, member) in enumerate(members.items(), start=1):
         log.info("Run %d of %d%s", number, len(members), " is finished" if member.finished else "")
         if not member.finished:

@@ -2,48 +2,21 @@
 
 Plain torch layers, `ImageFolder` with `Resize` and `ToTensor`, float32, batch 8, Adam, Lightning's defaults.
 
-python scripts/textbook.py DATA RUN/split.csv result.json --epochs 25
+python scripts/baselines/textbook_fit.py DATA RUN/split.csv --epochs 25
 """
 
 import argparse
 import csv
-import json
 import tempfile
-import time
 from pathlib import Path
 
 import lightning
 import torch
 import torch.nn.functional as F
+from plain_network import PlainNetwork
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Subset
 from torchvision import datasets, transforms
-
-
-def unit(inputs: int, outputs: int, groups: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, 3, padding=1, groups=groups)
-    return nn.Sequential(convolution, nn.ReLU(), nn.BatchNorm2d(outputs))
-
-
-def avg_2max(maps: Tensor) -> Tensor:
-    return F.avg_pool2d(maps, 3, 2, 1, count_include_pad=False) - 2 * F.max_pool2d(maps, 3, 2, 1)
-
-
-class PaperNetwork(nn.Module):
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        widths = [(3, 21), (21, 34), (34, 55), (55 + 34, 89), (89 + 24, 144)]
-        self.skip = unit(55, 24)
-        self.pooled = nn.ModuleList(nn.Sequential(unit(*pair), nn.MaxPool2d(2)) for pair in widths)
-        self.last = nn.Sequential(unit(144, 233), unit(233, 233, 233), unit(233, 377), unit(377, 377, 377))
-        self.head = nn.Linear(377, classes)
-
-    def forward(self, images: Tensor) -> Tensor:
-        second = self.pooled[1](self.pooled[0](images))
-        third = self.pooled[2](second)
-        fourth = self.pooled[3](torch.cat([third, avg_2max(second)], 1))
-        fifth = self.pooled[4](torch.cat([fourth, avg_2max(self.skip(third))], 1))
-        return self.head(self.last(fifth).mean((2, 3)))
 
 
 def resnet18(classes: int) -> nn.Module:
@@ -53,10 +26,10 @@ def resnet18(classes: int) -> nn.Module:
 
 
 class Module(lightning.LightningModule):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, until: float) -> None:
         super().__init__()
         self.network = network
-        self.epochs: list[dict[str, float]] = []
+        self.until = until
 
     def training_step(self, batch: list[Tensor]) -> Tensor:
         loss = F.cross_entropy(self.network(batch[0]), batch[1])
@@ -66,12 +39,13 @@ class Module(lightning.LightningModule):
     def validation_step(self, batch: list[Tensor]) -> None:
         self.log("accuracy", (self.network(batch[0]).argmax(1) == batch[1]).float().mean())
 
-    def on_train_epoch_start(self) -> None:
-        self.began = time.time()
+    def on_train_start(self) -> None:
+        print(f"Training on {self.device}")
 
     def on_train_epoch_end(self) -> None:
         accuracy = float(self.trainer.callback_metrics["accuracy"])
-        self.epochs.append({"began": self.began, "ended": time.time(), "accuracy": accuracy})
+        print(f"\nEpoch {self.current_epoch + 1}/{self.trainer.max_epochs}: val/accuracy {accuracy:.4f}")
+        self.trainer.should_stop = accuracy >= self.until
 
     def configure_optimizers(self) -> tuple[list, list]:
         optimizer = torch.optim.Adam(self.parameters(), 1e-4)
@@ -82,11 +56,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path, help="class folders")
     parser.add_argument("split", type=Path, help="a run's split.csv")
-    parser.add_argument("result", type=Path, help="where each epoch's times and validation accuracy go")
     parser.add_argument("--network", choices=["paper", "resnet18"], default="paper")
     parser.add_argument("--epochs", type=int, default=25)
     parser.add_argument("--workers", type=int, default=0)
-    parser.add_argument("--accelerator", default="cpu")
+    parser.add_argument("--until", type=float, default=2, help="stop at this validation accuracy")
     options = parser.parse_args()
 
     lightning.seed_everything(0)
@@ -101,13 +74,12 @@ def main() -> None:
         rows = [row for row, (path, _) in enumerate(images.samples) if parts.get(Path(path)) == part]
         return DataLoader(Subset(images, rows), 8, shuffle=part == "train", num_workers=options.workers)
 
-    module = Module((PaperNetwork if options.network == "paper" else resnet18)(len(images.classes)))
+    module = Module(
+        (PlainNetwork if options.network == "paper" else resnet18)(len(images.classes)), options.until
+    )
     with tempfile.TemporaryDirectory() as folder:
-        trainer = lightning.Trainer(
-            max_epochs=options.epochs, accelerator=options.accelerator, devices=1, default_root_dir=folder
-        )
+        trainer = lightning.Trainer(max_epochs=options.epochs, devices=1, default_root_dir=folder)
         trainer.fit(module, loader("train"), loader("val"))
-    options.result.write_text(json.dumps(module.epochs))
 
 
 if __name__ == "__main__":
