@@ -28,16 +28,14 @@ class Benchmark:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch = options, scratch
         cores = usable_cores()
-        self.worker_counts = options.workers or sorted(
-            {0, min(2, cores), cores // 2 if cores > 4 else 0, cores}
-        )
+        self.worker_counts = options.workers or sorted({0, 1, 2, cores // 2, cores})
 
     def epoch(self) -> None:
         textbook, workers = self.tuned_textbook
         report(
             "Textbook epoch", f"{textbook:.1f} s, with the best of {self.worker_counts} workers: {workers}"
         )
-        resnet = self.textbook("--network", "resnet18", "--epochs", 1, "--workers", workers).epoch_seconds()
+        resnet = self.textbook("--network", "resnet18", "--epochs", 2, "--workers", workers).epoch_seconds()
         report("ResNet-18 epoch", f"{resnet:.1f} s")
         for name, recipe in (("paper's", PAPER), ("default", ("--data.split", "random"))):
             ours = self.fit(self.root, *recipe, "--trainer.max_epochs", 2)[0].epoch_seconds()
@@ -55,7 +53,7 @@ class Benchmark:
         report("Default recipe", reaching(ours, target, textbook))
         report(
             "Its whole command",
-            f"{ours.seconds:.0f} s, {textbook / ours.seconds:.1f}x; {ours.peak_gb:.2f} GB",
+            f"{ours.seconds:.0f} s, {ours.peak_gb:.2f} GB",
         )
         if self.options.resnet_epochs:
             epochs = ("--epochs", self.options.resnet_epochs, "--until", target)
@@ -111,7 +109,7 @@ class Benchmark:
     def tuned_textbook(self) -> tuple[float, int]:
         """Seconds an epoch with the best number of loader workers, and that number."""
         return min(
-            (self.textbook("--epochs", 1, "--workers", n).epoch_seconds(), n) for n in self.worker_counts
+            (self.textbook("--epochs", 2, "--workers", n).epoch_seconds(), n) for n in self.worker_counts
         )
 
     def textbook(self, *arguments: object) -> Measured:
@@ -135,7 +133,8 @@ class Benchmark:
 def reaching(run: Measured, target: float, textbook_seconds: float) -> str:
     best = max(accuracy for _, accuracy in run.epochs())
     for epoch, (at, accuracy) in enumerate(run.epochs(), start=1):
-        if accuracy >= target:
+        # fibonet prints three decimals, which may be rounded up.
+        if accuracy - 0.0005 >= target:
             ratio = textbook_seconds / at
             return f"{accuracy:.3f} at epoch {epoch}, after {at:.0f} s, {ratio:.1f}x; best {best:.3f}"
     return f"not reached in {len(run.epochs())} epochs and {run.seconds:.0f} s; best {best:.3f}"

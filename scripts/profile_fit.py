@@ -26,7 +26,6 @@ KINDS = {
     "scatter": "pooling",
     "": "norms, ReLU and other passes",
 }
-PROFILED_STEPS = range(30, 40)
 
 
 class Stopwatch(Callback):
@@ -57,9 +56,12 @@ class Stopwatch(Callback):
         self.mark("its checkpoints")
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
-        if trainer.global_step == PROFILED_STEPS.start:
+        # The end of the first epoch, when the allocator has settled.
+        if trainer.global_step == max(0, trainer.num_training_batches - 10):
             self.profiler.start()
-        if trainer.global_step == PROFILED_STEPS.stop:
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.global_step == trainer.num_training_batches:
             self.profiler.stop()
 
 

@@ -61,6 +61,16 @@ def test_it_continues_on_its_stored_split(run, data):
     )
 
 
+def test_its_checkpoint_continues_alone_with_a_config_of_the_users(run):
+    lines = (run / "config.yaml").read_text().splitlines()
+    Path("mine.yaml").write_text("\n".join(line for line in lines[1:] if "optimizer" not in line))
+    lone = shutil.copy(run / "checkpoints/last.ckpt", "lone.ckpt")
+    assert (
+        fibonet.fit("mine.yaml", ckpt_path=lone, trainer={"max_epochs": 41}).metrics["training"]["epochs"]
+        == 41
+    )
+
+
 def test_it_refuses_to_continue_on_another_split(run):
     with pytest.raises(fibonet.FibonetError, match="different set of scans or split"):
         fibonet.fit(ckpt_path=run, data={"split": "random", "split_seed": 7}, trainer={"max_epochs": 99})

@@ -63,12 +63,21 @@ def test_in_bfloat16_it_is_as_near_the_truth_as_torchs_layers(pooled, fused_call
     for ours, theirs, true in zip(*results, truth, strict=True):
         error, usual = ((own.double() - true).norm() for own in (ours, theirs))
         assert error <= 2 * usual + 0.01 * true.double().norm()
+    assert (results[0][0] - results[1][0]).float().mean(dim=(0, 2, 3)).abs().max() < 1e-3
 
 
-def test_a_negative_weight_or_a_grad_cam_pass_takes_the_plain_layers(fused_calls):
+def test_a_changed_unit_a_negative_weight_or_a_grad_cam_pass_takes_the_plain_layers(fused_calls):
     unit, _ = unit_and_oracle(pooled=True)
     maps = torch.randn(8, 5, 32, 32)
     unit.eval()(maps)
+    for change in (
+        lambda own: own[2].register_forward_hook(lambda *_: None),
+        lambda own: setattr(own[2], "track_running_stats", False),
+        lambda own: own.__setitem__(1, nn.GELU()),
+        lambda own: own.append(nn.Dropout2d()),
+    ):
+        change(changed := copy.deepcopy(unit).train())
+        changed(maps)
     unit[2].weight.data[3] = -1
     unit.train()(maps)
     assert not fused_calls

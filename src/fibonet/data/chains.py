@@ -34,7 +34,8 @@ def find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_])
         by_detail = _links(_whitened(_described(images)), sets)
         # Whitening hides the likeness within a set of few, long series. Plain pixels keep it.
         by_pixels = _links(unit_vectors(_halved(images.astype(np.float32))), sets, _PIXEL_HANDICAP)
-        first, second, strengths = (np.append(a, b) for a, b in zip(by_detail, by_pixels, strict=True))
+        first, second = np.hstack([by_detail[0], by_pixels[0]])
+        strengths = np.append(by_detail[1], by_pixels[1])
         open_sets = np.bincount(copies.sets, weights=linkable) > 0
         usable = np.flatnonzero((open_sets[first] | open_sets[second]) & (strengths > _LEAST_STRENGTH))
         order = usable[np.argsort(-strengths[usable], kind="stable")]
@@ -80,7 +81,7 @@ def _whitened(vectors: Vectors) -> Vectors:
     return normalised(vectors @ inverse_root.T.astype(np.float32))
 
 
-def _links(vectors: Vectors, sets: Indices, handicap: float = 0) -> tuple[Indices, Indices, Vectors]:
+def _links(vectors: Vectors, sets: Indices, handicap: float = 0) -> tuple[Indices, Vectors]:
     """Pairs of `sets`, and how far each pair stands out: 0 is as alike as strangers, and 1 identical."""
     count = min(_STRANGERS_TO, len(np.unique(sets)) - 2)
     nearest = np.empty((len(vectors), count), np.intp)
@@ -94,4 +95,4 @@ def _links(vectors: Vectors, sets: Indices, handicap: float = 0) -> tuple[Indice
     candidates = nearest[:, :_CANDIDATES]
     usual = (strangers[:, None] + strangers[candidates]) / 2
     strengths = (likeness[:, :_CANDIDATES] - usual) / (1 - usual).clip(min=1e-6) - handicap
-    return np.repeat(sets, candidates.shape[1]), sets[candidates].ravel(), strengths.ravel()
+    return np.stack([np.repeat(sets, candidates.shape[1]), sets[candidates].ravel()]), strengths.ravel()

@@ -1,7 +1,9 @@
 """A network's checkpoint as a Predictor."""
 
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain, islice
 
 import numpy as np
 import torch
@@ -17,6 +19,7 @@ from fibonet.training.checkpoint import Checkpoint
 from fibonet.training.hardware import keep_freed_memory
 
 _BATCH_PIXELS = 2**18
+_THREAD_COUNT = threading.RLock()
 
 
 class NetworkPredictor(Predictor):
@@ -48,12 +51,14 @@ class NetworkPredictor(Predictor):
         on_cpu = self.device.type == "cpu"
         # Batches that stay in the CPU's caches; a GPU wants larger ones.
         size = max(1, _BATCH_PIXELS * (1 if on_cpu else 16) // self.data.preprocessing.size**2)
-        if on_cpu:
+        remaining = batches(images, size)
+        first = list(islice(remaining, 2))
+        if on_cpu and len(first) > 1:
             # A batch for each thread. Threads that share one would wait for whichever is decoding files.
             with _one_thread_an_operation() as threads:
-                results = list(map_ahead(self._forward, batches(images, size), threads))
+                results = list(map_ahead(self._forward, chain(first, remaining), threads))
         else:
-            results = list(map(self._forward, batches(images, size)))
+            results = list(map(self._forward, chain(first, remaining)))
         logits = np.concatenate([np.empty((0, len(self.classes)), np.float32), *results])
         if not np.isfinite(logits).all():
             raise FibonetError(f"{self.checkpoint.file} has diverged weights. Train with a lower --model.lr.")
@@ -69,9 +74,10 @@ class NetworkPredictor(Predictor):
 @contextmanager
 def _one_thread_an_operation() -> Iterator[int]:
     """Yields the number of threads that torch had, and gets back."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield threads
-    finally:
-        torch.set_num_threads(threads)
+    with _THREAD_COUNT:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield threads
+        finally:
+            torch.set_num_threads(threads)

@@ -8,6 +8,7 @@ There the three cost nearly as much as the convolutions, for two reasons that th
   other down. Viewed as (N·H, W·C) the same memory has long rows, whose column sums are merged afterwards.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -18,23 +19,34 @@ from torch import Tensor, nn
 _MIN_PIXELS = 4096
 
 
-def can_fuse(maps: Tensor, norm: nn.BatchNorm2d) -> bool:
-    """Never for gradients in evaluation mode, where Grad-CAM's hooks expect every layer to run."""
+def is_untouched(layer: nn.Module, kind: type[nn.Module]) -> bool:
+    """Whether skipping the layer's own call is safe: nothing has replaced, hooked or pruned it."""
+    hooks = (layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks, layer._backward_pre_hooks)
+    return type(layer) is kind and not any(hooks)
+
+
+def can_fuse(maps: Tensor, layers: Sequence[Any]) -> bool:
+    """`layers` are those that follow the convolution. The Function has no gradient for evaluation mode."""
+    kinds = (nn.ReLU, nn.BatchNorm2d, nn.MaxPool2d)
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or not maps.is_cpu:
+        return False
+    if not (2 <= len(layers) <= len(kinds) and all(map(is_untouched, layers, kinds))):
+        return False
+    norm = layers[1]
     return (
-        not (torch.compiler.is_compiling() or torch.jit.is_tracing())
-        and maps.is_cpu
-        and maps.dtype in (torch.float32, torch.bfloat16)
-        and norm.weight.dtype == torch.float32
+        maps.dtype in (torch.float32, torch.bfloat16)
         and maps.numel() >= _MIN_PIXELS * maps.shape[1]
         and maps.is_contiguous(memory_format=torch.channels_last)
+        and norm.affine
+        and norm.track_running_stats
+        and norm.weight.dtype == torch.float32
         and (norm.training or not torch.is_grad_enabled())
         and bool(norm.weight.min() > 0)
     )
 
 
-def relu_norm_pool(maps: Tensor, norm: nn.BatchNorm2d, pooled: bool) -> Tensor:
+def relu_norm_pool(maps: Tensor, norm: Any, pooled: bool) -> Tensor:
     """What the plain layers compute, to rounding, and their effect on `norm`. Overwrites `maps`."""
-    assert norm.running_mean is not None and norm.running_var is not None
     if norm.training:
         return _ReluNormPool.apply(maps, norm.weight, norm.bias, norm, pooled)
     maps = (F.max_pool2d(maps, 2, ceil_mode=True) if pooled else maps).relu_()
@@ -104,8 +116,14 @@ def _statistics(maps: Tensor, norm: Any) -> tuple[Tensor, Tensor]:
 
 
 def _affine(maps: Tensor, scale: Tensor, shift: Tensor, out: Tensor) -> Tensor:
-    scale, shift = (own.to(maps.dtype).repeat(maps.shape[3]) for own in (scale, shift))
-    torch.addcmul(shift, _rows(maps), scale, out=_rows(out))
+    scale, shift = scale.repeat(maps.shape[3]), shift.repeat(maps.shape[3])
+    if maps.dtype == torch.float32:
+        torch.addcmul(shift, _rows(maps), scale, out=_rows(out))
+    else:
+        # The norm's own kernel takes float32 factors. Rounded ones would shift each channel.
+        neutral = torch.zeros_like(shift), torch.ones_like(scale)
+        results = _rows(out), shift.new_empty(0), shift.new_empty(0)
+        torch.native_batch_norm(_rows(maps), scale, shift, *neutral, False, 0.0, 1e-12, out=results)
     return out
 
 

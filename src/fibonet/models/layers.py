@@ -1,10 +1,12 @@
 """The building blocks of Fibonacci-Net."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fibonet.models.fused import can_fuse, relu_norm_pool
+from fibonet.models.fused import can_fuse, is_untouched, relu_norm_pool
 
 
 class Avg2MaxPool(nn.Module):
@@ -38,21 +40,18 @@ class ConvUnit(nn.Sequential):
 
     def forward(self, maps: Tensor) -> Tensor:
         convolution, *layers = self
-        assert isinstance(convolution, nn.Conv2d)
-        maps = (
-            _convolve_grey(convolution, maps)
-            if maps.shape[1] < convolution.in_channels
-            else convolution(maps)
-        )
-        if type(norm := layers[1]) is nn.BatchNorm2d and can_fuse(maps, norm):
-            return relu_norm_pool(maps, norm, pooled=len(layers) > 2)
+        maps = _convolve_grey(convolution, maps) if maps.shape[1] == 1 else convolution(maps)
+        if can_fuse(maps, layers):
+            return relu_norm_pool(maps, layers[1], pooled=len(layers) > 2)
         for layer in layers:
             maps = layer(maps)
         return maps
 
 
-def _convolve_grey(convolution: nn.Conv2d, grey: Tensor) -> Tensor:
+def _convolve_grey(convolution: Any, grey: Tensor) -> Tensor:
     """As on the image repeated in every input channel, for a third of the work."""
+    if convolution.in_channels == 1 or not is_untouched(convolution, nn.Conv2d):
+        return convolution(grey.expand(-1, convolution.in_channels, -1, -1))
     weight = convolution.weight.sum(dim=1, keepdim=True)
     if convolution.weight.is_contiguous(memory_format=torch.channels_last):
         # One channel fits both layouts, and the output follows the strides.

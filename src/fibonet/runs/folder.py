@@ -93,7 +93,8 @@ class RunFolder:
     @property
     def members(self) -> dict[Place, "RunFolder"]:
         """The child runs of a series that have trained an epoch; empty for a single run."""
-        names = [path.name for path in self.path.glob("repeat-*") if any(path.glob("checkpoints/*.ckpt"))]
+        children = (RunFolder(path) for path in self.path.glob("repeat-*") if path.is_dir())
+        names = [own.path.name for own in children if own.finished or any(own.checkpoints.glob("*.ckpt"))]
         return {} if self.checkpoints.exists() else self._named_members(names)
 
     def finished_members(self) -> dict[Place, "RunFolder"]:

@@ -26,4 +26,4 @@ class NormWarmup(Callback):
         # Reading the count waits for a GPU, so it stops with the warm-up.
         for norm, momentum in self._momenta.items() if trainer.global_step <= _STEPS else ():
             seen = int(norm.num_batches_tracked or 0)
-            norm.momentum = max(momentum, 1 / (seen + 1)) if seen < _STEPS else momentum
+            norm.momentum = max(momentum, 1 / (seen + 1)) if trainer.global_step < _STEPS else momentum

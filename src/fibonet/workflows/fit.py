@@ -58,8 +58,12 @@ def _fit_network(config: FitConfig, run: RunFolder) -> Result:
     started = time.perf_counter()
     settings = config.values
     seed_everything(settings.seed_everything, verbose=False)
-    recipe, data, trainer_settings = config.instantiate()
     stored = read_checkpoint(config.ckpt_path) if config.ckpt_path else None
+    if stored and settings.model.optimizer == "auto":
+        settings.model.optimizer = stored.settings["model.optimizer"]
+    recipe, data, trainer_settings = config.instantiate()
+    # So that the stored config does not depend on what `auto` comes to mean.
+    settings.model.optimizer = recipe.optimizer
     if stored:
         adopt_stored_split(stored, data, config)
         started -= stored.seconds

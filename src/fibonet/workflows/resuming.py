@@ -21,11 +21,15 @@ def adopt_stored_split(stored: Checkpoint, data: ScanDataModule, config: FitConf
 def require_resumable(stored: Checkpoint, module: Classifier, trainer: Trainer, run: RunFolder) -> None:
     for what, then, now in (
         ("network", stored.architecture, module.recipe.network),
-        ("data.image_size", stored.data.preprocessing, module.data.preprocessing),
+        (
+            f"data.image_size ({stored.data.preprocessing.size})",
+            stored.data.preprocessing,
+            module.data.preprocessing,
+        ),
         # On another split, images that the checkpoint has learnt would be tested.
         ("set of scans or split", stored.data.split["identity"], module.data.split["identity"]),
         # The stored optimiser and schedule would silently beat these.
-        *((name, value, module.settings.get(name)) for name, value in stored.settings.items()),
+        *((f"{name} ({value})", value, module.settings.get(name)) for name, value in stored.settings.items()),
     ):
         if then != now:
             raise FibonetError(
