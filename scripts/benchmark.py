@@ -16,6 +16,7 @@ from measuring import Measured, phantom_folder, python
 
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.reading import usable_cores
+from fibonet.data.split_file import save_split
 
 BASELINES = Path(__file__).parent / "baselines"
 PAPER = ("--config", Path(__file__).parents[1] / "configs/paper/44class.yaml")
@@ -102,7 +103,8 @@ class Benchmark:
     @cached_property
     def split(self) -> Path:
         file = self.fresh()
-        ScanDataModule(str(self.root), split="random", augmentations=[]).split.save(file)
+        split = ScanDataModule(str(self.root), split="random", augmentations=[]).split
+        save_split(file, split.manifest, split.groups, split.parts)
         return file
 
     @cached_property

@@ -1,6 +1,6 @@
 """Cross-validate one recipe on random folds, inferred groups and true patients. Finished runs are reused.
 
-python scripts/leakage.py DATA/cheng/manifest.csv --image-size 64
+python scripts/leakage.py DATA/cheng/manifest.csv --image-size 64 --epochs 20
 """
 
 import argparse
@@ -16,7 +16,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path, help="data with patient ids")
     parser.add_argument("--image-size", type=int, default=96)
-    parser.add_argument("--epochs", type=int, default=25)
+    parser.add_argument("--epochs", type=int, default=30)
     parser.add_argument("--output", type=Path, default=Path("runs/leakage"))
     options = parser.parse_args()
 

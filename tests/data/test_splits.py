@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibonet.data.manifest import Manifest, Scan
+from fibonet.data.split_file import load_split, save_split
 from fibonet.data.split_summary import summarise
-from fibonet.data.splits import draw_split, load_split
+from fibonet.data.splits import draw_split
 from fibonet.errors import FibonetError
 
 
@@ -123,7 +124,7 @@ def test_impossible_splits(scans, groups, method, message):
 def test_a_split_file_is_reused_and_still_shows_its_leak(tmp_path):
     groups = [n // 4 for n in range(40)]
     split = draw(manifest("ab" * 20), groups, "random")
-    split.save(tmp_path / "split.csv")
+    save_split(tmp_path / "split.csv", split.manifest, split.groups, split.parts)
     reused = load_split(manifest("ab" * 20 + "a"), [*groups, 99], tmp_path / "split.csv")
     assert reused.parts == [*split.parts, "excluded"]
     assert summary(reused)["identity"] == summary(split)["identity"]

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fibonet.data.cohort import Cohort
-from fibonet.data.splits import Split, SplitMethod, draw_fold, draw_split, load_split
+from fibonet.data.split_file import load_split
+from fibonet.data.splits import Split, SplitMethod, draw_fold, draw_split
 from fibonet.errors import FibonetError
 
 MAX_SERIES_RUNS = 1000

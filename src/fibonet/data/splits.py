@@ -3,17 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 from fibonet.data.manifest import Manifest
-from fibonet.data.manifest_file import parse_split
 from fibonet.data.stratify import deal_folds, deal_groups
 from fibonet.errors import FibonetError, some
-from fibonet.tables import read_table, write_table
 
 PARTS = ("train", "val", "test")
-COLUMNS = ("path", "label", "group", "split")
 SplitMethod = Literal["grouped", "random", "given"]
 
 
@@ -67,20 +63,6 @@ class Split:
     def related_to_training(self, part: str) -> int:
         trained = {self.groups[row] for row in self.rows("train")}
         return sum(self.groups[row] in trained for row in self.rows(part))
-
-    def save(self, file: Path) -> None:
-        save_split(file, self.manifest, self.groups, self.parts)
-
-
-def save_split(file: Path, manifest: Manifest, groups: Sequence[int], parts: Sequence[str]) -> None:
-    rows = zip(manifest.scans, groups, parts, strict=True)
-    write_table(file, COLUMNS, ((scan.path, scan.label, group, part) for scan, group, part in rows))
-
-
-def load_groups(file: Path) -> dict[str, str]:
-    """The group of each path in a `split.csv`."""
-    table = read_table(file, dict.fromkeys(COLUMNS, ()), required=("path", "group"))
-    return {row["path"]: row["group"] for row in table.rows.values()}
 
 
 def draw_split(
@@ -150,24 +132,6 @@ def draw_fold(
     shares = {part: share for part, share in _shares(val, test).items() if part != "test"}
     notes = ["The set's own split was pooled into the folds."] if given & {"val", "test"} else []
     return Split(manifest, groups, _dealt(manifest, parts, units, shares, seed), method, notes)
-
-
-def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
-    """Parts from an earlier `split.csv`. Labels and groups are the data's own, so a leak still shows."""
-    stored: dict[str, str] = {}
-    for line, row in read_table(file, dict.fromkeys(COLUMNS, ()), required=("path", "split")).rows.items():
-        part = parse_split(row["split"], file, line)
-        if stored.setdefault(row["path"].replace("\\", "/"), part) != part:
-            raise FibonetError(f"{file}, line {line}: {row['path']} is in two parts. Keep one row.")
-    paths = [scan.path.strip() for scan in manifest.scans]
-    if gone := sorted({path for path, part in stored.items() if part != "excluded"}.difference(paths)):
-        raise FibonetError(
-            f"{file} lists images that are not in {manifest.folder}: {some(gone, 3)}. "
-            "Use the data root that the split was made from."
-        )
-    added = [path for path in paths if path not in stored]
-    notes = [f"Excluded {len(added)} images that the split file lacks: {some(added, 3)}."] if added else []
-    return Split(manifest, groups, [stored.get(path, "excluded") for path in paths], "file", notes)
 
 
 def _shares(val: float, test: float) -> dict[str, float]:

@@ -15,7 +15,7 @@ from fibonet.training.keeper import CheckpointKeeper
 from fibonet.training.norm_warmup import NormWarmup
 from fibonet.training.progress import EpochProgress
 
-DEFAULTS = {"max_epochs": 25, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+DEFAULTS = {"max_epochs": 30, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 
 
 def build_trainer(settings: dict[str, Any], run: RunFolder) -> Trainer:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fibonet.data.splits import load_groups
+from fibonet.data.split_file import load_groups
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation import typesetting
 from fibonet.evaluation.comparison import Entrant, by_test_set, paired_differences, score_row

@@ -9,6 +9,7 @@ from lightning.pytorch import Trainer, seed_everything
 
 from fibonet.data.catalogue import english_names
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.split_file import save_split
 from fibonet.data.split_plan import SplitPlan
 from fibonet.errors import some
 from fibonet.evaluation.calibration import calibrated, fit_temperature
@@ -76,7 +77,7 @@ def _fit_network(config: FitConfig, run: RunFolder) -> Result:
         if stored:
             require_resumable(stored, module, trainer, run)
         run.write_config(config.to_yaml())
-        data.split.save(run.split)
+        save_split(run.split, data.manifest, data.split.groups, data.split.parts)
         log.info("Training on %s in %s, into %s", trainer.strategy.root_device, trainer.precision, run.path)
         with logging_to(trainer, config.to_yaml()):
             trainer.fit(module, datamodule=data, ckpt_path=config.ckpt_path, weights_only=True)

@@ -1,29 +1,19 @@
-"""The settings of `fit`: LightningCLI's configs and dotted overrides, from a command line or from Python."""
+"""The settings of one `fit`: what it resumes, and those of each run of a series."""
 
 import copy
-import inspect
-import os
-import re
-import textwrap
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
-from jsonargparse import ArgumentError, Namespace
-from lightning.pytorch import Trainer
-from lightning.pytorch.cli import LightningArgumentParser
+from jsonargparse import Namespace
 
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.split_plan import SplitPlan
 from fibonet.errors import FibonetError
-from fibonet.models import Architecture
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import Place
-from fibonet.training import trainer
 from fibonet.training.recipe import Recipe
-from fibonet.workflows.config_file import read_config
+from fibonet.workflows.fit_parser import FitParser
 
 _SPLIT_SETTINGS = ("split", "split_seed", "split_file", "val_fraction", "test_fraction", "folds", "fold")
 
@@ -32,13 +22,16 @@ class FitConfig:
     """Later sources win: defaults, a resumed run's own config, `arguments` in order, then `overrides`."""
 
     def __init__(self, arguments: Sequence[str] = (), overrides: Mapping[str, Any] | None = None) -> None:
-        self._parser = _build_parser()
-        self.values = self._parse(arguments, overrides)
+        self._parser = FitParser()
+        self.values = self._parser.parse(arguments, overrides)
         self.resumed = _resumed_run(self.ckpt_path) if self.ckpt_path else None
         self.keeps_resumed_split = False
         if self.resumed:
             own = f"--config={self.resumed.config}"
-            self.values, before = self._parse([own, *arguments], overrides), self._parse([own], None)
+            self.values, before = (
+                self._parser.parse([own, *arguments], overrides),
+                self._parser.parse([own], None),
+            )
             self.keeps_resumed_split = all(self.values.data[k] == before.data[k] for k in _SPLIT_SETTINGS)
             self._point_at_checkpoint(self.resumed)
         elif self.ckpt_path and not (self.values.data.root or self.values.data.name):
@@ -83,24 +76,10 @@ class FitConfig:
         return config
 
     def instantiate(self) -> tuple[Recipe, ScanDataModule, dict[str, Any]]:
-        """The recipe, the data, and the Trainer's arguments."""
-        try:
-            built = self._parser.instantiate(self.values)
-        except (ValueError, TypeError, ArgumentError) as error:
-            raise _settings_error(error) from error
-        return built.model, built.data, vars(built.trainer)
+        return self._parser.instantiate(self.values)
 
     def to_yaml(self) -> str:
-        """Settings that repeat the run, into a new folder."""
-        values = self.values.clone()
-        values.output = values.ckpt_path = None
-        lightning_defaults = inspect.signature(Trainer).parameters
-        for name, value in list(vars(values.trainer).items()):
-            # Lightning's defaults are left out, so that a release that drops one still reads the file.
-            untouched = name not in trainer.DEFAULTS and value == lightning_defaults[name].default
-            if untouched or not _is_storable(value):
-                del values.trainer[name]
-        return self._parser.dump(values, skip_unset=False, skip_validation=True)
+        return self._parser.to_yaml(self.values)
 
     def _point_at_checkpoint(self, run: RunFolder) -> None:
         """`ckpt_path` may name a run folder. A series finds its members' checkpoints itself."""
@@ -116,39 +95,6 @@ class FitConfig:
             )
         self.values.ckpt_path = None
 
-    def _parse(self, arguments: Sequence[str], overrides: Mapping[str, Any] | None) -> Namespace:
-        inlined, words = [], iter(arguments)
-        for word in words:
-            flag, _, value = word.partition("=")
-            if flag in ("-c", "--config"):
-                word = self._inline(Path(value or next(words, "")).expanduser())
-            inlined.append(word)
-        try:
-            values = self._parser.parse_args(inlined)
-            values = self._parser.parse_object(_plain(overrides), values) if overrides else values
-        except ArgumentError as error:
-            raise _settings_error(error) from error
-        self._require_values(values)
-        return values
-
-    def _inline(self, file: Path) -> str:
-        """A flag that holds the file's settings. They are parsed alone first, so errors name the file."""
-        flag = f"--config={read_config(file)}"
-        try:
-            self._require_values(self._parser.parse_args([flag]))
-        except (ArgumentError, FibonetError) as error:
-            raise _settings_error(error, f"{file}: ") from error
-        return flag
-
-    def _require_values(self, values: Namespace) -> None:
-        """jsonargparse accepts null for a setting of any type."""
-        network = values.get("model.network.class_path") or ""
-        for key, default in self._parser.get_defaults().items():
-            optional = default is None or key in ("trainer.max_epochs", "trainer.num_sanity_val_steps")
-            foreign = key.startswith("model.network.") and network and not network.startswith("fibonet.")
-            if not (optional or foreign) and values.get(key) is None:
-                raise FibonetError(f"{key} is empty. Give it a value, or leave it out.")
-
 
 def _resumed_run(path: Path) -> RunFolder | None:
     """The run that a checkpoint or folder belongs to; for a member of an unfinished series, the series."""
@@ -157,53 +103,3 @@ def _resumed_run(path: Path) -> RunFolder | None:
         return None
     series = RunFolder(run.path.absolute().parent)
     return series if series.started and series.members and not series.finished else run
-
-
-def _settings_error(error: Exception, source: str = "") -> FibonetError:
-    lines = [line.strip() for line in str(error).strip().splitlines()]
-    # A setting that takes several types lists each one's complaint.
-    reasons = [
-        line for line in lines if not re.match(r"(- )?(Does not validate|Subtypes|Errors|Given)", line)
-    ]
-    message = textwrap.shorten(" ".join(reasons), 300, placeholder=" ...")
-    return FibonetError(f"{source}{message}\nSee `fibonet fit --help` for the settings.")
-
-
-def _is_storable(value: Any) -> bool:
-    """False for a callback or logger that was given in Python as an object."""
-    if isinstance(value, list):
-        return all(map(_is_storable, value))
-    return isinstance(value, Namespace | dict | str | int | float | timedelta | None)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, Architecture):
-        kind = type(value)
-        return {"class_path": f"{kind.__module__}.{kind.__qualname__}", "init_args": _plain(vars(value))}
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _build_parser() -> LightningArgumentParser:
-    parser = LightningArgumentParser(
-        prog="fibonet fit", description="Train a network, then score it.", exit_on_error=False
-    )
-    add = parser.add_argument
-    add("-c", "--config", action="config", help="A YAML file of settings. Later files and flags win.")
-    add("--output", type=str | None, help="The run folder. By default a new one under runs/.")
-    add("--ckpt_path", type=str | None, help="A checkpoint or run folder to resume, with its settings.")
-    add("--keep", type=Literal["best", "last"], default="best", help="The epoch that is scored and used.")
-    add("--score_test", type=bool, default=True, help="With false, the test set is left alone.")
-    add("--seed_everything", type=int, default=0, help="Seed of the weights, batches and augmentation.")
-    parser.add_lightning_class_args(ScanDataModule, "data")
-    parser.add_class_arguments(Recipe, "model")
-    # These would leave a run folder without checkpoints, or put it elsewhere.
-    fixed = {"fast_dev_run", "barebones", "enable_checkpointing", "default_root_dir"}
-    parser.add_class_arguments(Trainer, "trainer", skip={*fixed}, fail_untyped=False, instantiate=False)
-    parser.set_defaults({f"trainer.{name}": value for name, value in trainer.DEFAULTS.items()})
-    return parser

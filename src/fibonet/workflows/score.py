@@ -12,7 +12,7 @@ from fibonet.data.class_names import ClassMap
 from fibonet.data.cohort import Cohort
 from fibonet.data.record import DataRecord
 from fibonet.data.source import Source
-from fibonet.data.splits import save_split
+from fibonet.data.split_file import save_split
 from fibonet.errors import FibonetError
 from fibonet.evaluation.scoring import Trial, score, spread
 from fibonet.inference.loading import load_predictor

@@ -7,9 +7,10 @@ from typing import Any
 import yaml
 
 from fibonet.data.cohort import Cohort
+from fibonet.data.split_file import save_split
 from fibonet.data.split_plan import SplitPlan
 from fibonet.data.split_summary import summarise
-from fibonet.data.splits import Split, save_split
+from fibonet.data.splits import Split
 from fibonet.errors import FibonetError
 from fibonet.evaluation.scoring import Trial, score, spread
 from fibonet.inference.loading import load_predictor
