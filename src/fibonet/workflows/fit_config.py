@@ -28,10 +28,8 @@ class FitConfig:
         self.keeps_resumed_split = False
         if self.resumed:
             own = f"--config={self.resumed.config}"
-            self.values, before = (
-                self._parser.parse([own, *arguments], overrides),
-                self._parser.parse([own], None),
-            )
+            self.values = self._parser.parse([own, *arguments], overrides)
+            before = self._parser.parse([own], None)
             self.keeps_resumed_split = all(self.values.data[k] == before.data[k] for k in _SPLIT_SETTINGS)
             self._point_at_checkpoint(self.resumed)
         elif self.ckpt_path and not (self.values.data.root or self.values.data.name):
