@@ -8,7 +8,7 @@ import numpy as np
 from fibonet.data.chains import find_chains
 from fibonet.data.copies import Copies, distinct_images, find_copies
 from fibonet.data.preprocessing import Pixels
-from fibonet.data.similarity import Indices, joined, numbered
+from fibonet.data.similarity import Indices, joined_by, numbered
 from fibonet.storage import cache_folder, replacing
 
 # Stored with every run. Whatever changes a group needs a new version.
@@ -26,10 +26,7 @@ def find_groups(thumbnails: Pixels, patients: Sequence[str], copies: Copies | No
         in_order = Copies(copies.sets[order], copies.upright_sets[order])
         groups = find_chains(thumbnails[order], in_order, unknown[order])[np.argsort(order)]
 
-    first_scan: dict[str, int] = {}
-    known = np.flatnonzero(~unknown)
-    firsts = np.array([first_scan.setdefault(patients[row], row) for row in known.tolist()], np.intp)
-    return numbered(joined(groups, known, firsts))
+    return numbered(joined_by(groups, np.flatnonzero(~unknown), list(filter(None, patients))))
 
 
 def cached_groups(thumbnails: Pixels, patients: Sequence[str]) -> Indices:

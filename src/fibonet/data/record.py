@@ -40,6 +40,11 @@ class DataRecord:
             sketches={part: sketches(cohort.thumbnails[split.rows(part)]) for part in ("train", "val")},
         )
 
+    @property
+    def split_has_earlier_groups(self) -> bool:
+        """Whether the split rests on an earlier grouping rule. A random one rests on none."""
+        return self.split["grouping_version"] != groups.VERSION and self.split["kind"] != "random"
+
     def rows(self, part: str, cohort: Cohort) -> list[int]:
         """Where the scans of one part are in `cohort`, which must have them all."""
         rows, wanted = cohort.rows_with(self.keys[part]), len(self.keys[part])
@@ -56,12 +61,11 @@ class DataRecord:
         parts = {row: part for part in PARTS for row in self.rows(part, cohort)}
         added = len(cohort.keys) - len(parts) - self.split["images"]["excluded"]
         notes = [f"Excluded {added} images that were added since the run began."] if added > 0 else []
-        regrouped = self.split["grouping_version"] != groups.VERSION and self.split["kind"] != "random"
         return Split(
             cohort.manifest,
             cohort.groups,
             [parts.get(row, "excluded") for row in range(len(cohort.keys))],
-            "file" if regrouped else self.split["kind"],
+            "file" if self.split_has_earlier_groups else self.split["kind"],
             notes,
         )
 

@@ -47,6 +47,12 @@ def joined(sets: Indices, first: Indices, second: Indices) -> Indices:
     return connected_components(links, directed=False)[1][sets]
 
 
+def joined_by(sets: Indices, rows: Indices, names: ArrayLike) -> Indices:
+    """`sets`, after merging those of the `rows` that have the same name."""
+    _, firsts, numbers = np.unique(names, return_index=True, return_inverse=True)
+    return joined(sets, rows, rows[firsts][numbers])
+
+
 def numbered(names: ArrayLike) -> Indices:
     """0, 1, 2 and so on for the distinct names, in order of first appearance."""
     _, firsts, numbers = np.unique(names, return_index=True, return_inverse=True)

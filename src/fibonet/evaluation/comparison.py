@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fibonet.data.similarity import Indices, joined, numbered
+from fibonet.data.similarity import Indices, joined_by
 from fibonet.evaluation.intervals import accuracy_interval, interval, resampled_metrics, sign_flip_p
 from fibonet.evaluation.metrics import Values, compute_metrics
 from fibonet.runs.predictions import Predictions
@@ -100,6 +100,5 @@ def _common_groups(entrants: list[Entrant]) -> Indices:
     """Runs may have grouped the same scans differently. Scans that any of them joins stay together."""
     rows = groups = np.arange(len(entrants[0].groups))
     for entrant in entrants:
-        own = numbered(entrant.groups)
-        groups = joined(groups, rows, np.unique(own, return_index=True)[1][own])
+        groups = joined_by(groups, rows, entrant.groups)
     return groups

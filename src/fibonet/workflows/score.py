@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fibonet.data import groups
 from fibonet.data.class_names import ClassMap
 from fibonet.data.cohort import Cohort
 from fibonet.data.record import DataRecord
@@ -103,8 +102,7 @@ def _limits(predictor: Predictor, own_split: bool) -> list[str]:
     notes = []
     if not predictor.is_calibrated:
         notes.append("The probabilities are not calibrated: the run is unfinished, or from fibonet 0.1.")
-    split = predictor.data.split
-    if own_split and split["kind"] != "random" and split["grouping_version"] != groups.VERSION:
+    if own_split and predictor.data.split_has_earlier_groups:
         notes.append("The split was drawn by an earlier grouping rule, which kept fewer relatives together.")
     return notes
 
