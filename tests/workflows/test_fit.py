@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from lightning.pytorch import Callback
+from lightning.pytorch.callbacks import ModelPruning
 from PIL import Image
 from scipy.special import softmax
 from sklearn.neighbors import KNeighborsClassifier
@@ -240,6 +241,19 @@ class Watch(Callback):
 def test_the_default_path_is_fused_channels_last_and_local(quick_fit):
     quick_fit(**{"trainer.callbacks": [Watch()], "trainer.max_epochs": 1})
     assert Watch.seen == (True, 1, [])
+
+
+def test_a_pruned_run_is_drawn_and_stored_pruned(quick_fit):
+    pruning = ModelPruning("l1_unstructured", parameter_names=["weight"], amount=0.5)
+    result = quick_fit(
+        keep="last", **{"trainer.callbacks": [pruning], "trainer.max_epochs": 2, "gradcam.scans": 2}
+    )
+    network = fibonet.load_predictor(result.folder).network
+    weights = torch.cat(
+        [own.flatten() for name, own in network.named_parameters() if name.endswith("weight")]
+    )
+    assert float((weights == 0).float().mean()) == pytest.approx(0.75, abs=0.01)
+    assert list((result.folder / "gradcam").glob("*.*g"))
 
 
 @dataclass

@@ -30,7 +30,7 @@ class Explainer:
 
         self.method = method_named(method)
         with _with_gradients():
-            self.network = copy.deepcopy(network).float().eval().requires_grad_(False)
+            self.network = _copy_of(network).float().eval().requires_grad_(False)
             self.layer = choose_layer(self.network, image_size, layer)
         self._device = next(self.network.parameters()).device
         self.batch_size = batch_size_for(image_size, self._device)
@@ -52,6 +52,12 @@ class Explainer:
             with _with_gradients():
                 maps.append(self._cam(as_input(torch.from_numpy(images[rows]).to(self._device)), targets))
         return np.concatenate(maps)
+
+
+def _copy_of(network: nn.Module) -> nn.Module:
+    """Pruning and weight norm leave computed weights on a layer, which `deepcopy` refuses."""
+    held = (value for layer in network.modules() for value in vars(layer).values())
+    return copy.deepcopy(network, {id(own): own.detach().clone() for own in held if isinstance(own, Tensor)})
 
 
 @contextmanager

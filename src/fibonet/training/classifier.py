@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from lightning.pytorch import LightningModule
+from lightning.pytorch.callbacks import ModelPruning
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
@@ -55,8 +56,10 @@ class Classifier(LightningModule):
         self.val_loss = self.train_loss.clone()
 
     def setup(self, stage: str) -> None:
-        # Before the optimiser exists: a fused one needs its state in its parameters' layout.
-        with_fast_layout(self.network, self.trainer.strategy.root_device)
+        # Torch's global pruning cannot flatten channels-last weights.
+        if not any(isinstance(own, ModelPruning) for own in self.trainer.callbacks):  # type: ignore[attr-defined]
+            # Before the optimiser exists: a fused one needs its state in its parameters' layout.
+            with_fast_layout(self.network, self.trainer.strategy.root_device)
         self._seed = torch.initial_seed()
 
     def forward(self, images: Tensor) -> Tensor:
