@@ -78,7 +78,10 @@ def test_it_refuses_to_continue_on_another_split(run):
 
 @pytest.mark.parametrize(
     ("model", "given"),
-    [("model.onnx", "data"), ("ensemble", "data"), ("regions", "data"), ("grades", "cases.csv")],
+    [
+        *((model, "data") for model in ("model.onnx", "ensemble", "regions", "student")),
+        ("grades", "cases.csv"),
+    ],
 )
 def test_the_other_kinds_of_model_repeat_their_answers(model, given):
     shutil.copytree(Path(__file__).parent / "stored/format-3", Path.cwd(), dirs_exist_ok=True)
@@ -86,3 +89,10 @@ def test_the_other_kinds_of_model_repeat_their_answers(model, given):
     with Path("answers", model).with_suffix(".csv").open() as file:
         stored = [[float(row[f"p_{name}"]) for name in answers.classes] for row in csv.DictReader(file)]
     np.testing.assert_allclose(answers.probabilities, stored, atol=2e-3)
+
+
+def test_a_student_continues_with_its_teacher():
+    shutil.copytree(Path(__file__).parent / "stored/format-3", Path.cwd(), dirs_exist_ok=True)
+    result = fibonet.fit(ckpt_path="student", trainer={"max_epochs": 21})
+    assert result.metrics["training"]["epochs"] == 21
+    assert (result.folder / "split.csv").read_bytes() == Path("run/split.csv").read_bytes()
