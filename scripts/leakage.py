@@ -28,7 +28,10 @@ def main() -> None:
         if not (options.output / name / "metrics.json").exists():
             shared = {"root": options.root, "folds": 5, "image_size": options.image_size}
             fibonet.fit(
-                output=options.output / name, data=shared | data, trainer={"max_epochs": options.epochs}
+                output=options.output / name,
+                data=shared | data,
+                model={"flip_average": False},
+                trainer={"max_epochs": options.epochs},
             )
     print(as_markdown(fibonet.compare([options.output / name for name in kinds]).table))
 

@@ -29,12 +29,11 @@ SETS = {
 SPLITS = ("grouped", "random")
 MODELS = ("paper", "default", "distilled", "pretrained")
 KEY = ("set", "split", "model", "seed")
-SCORES = ("balanced_accuracy", "f1_macro", "auc_macro")
-COLUMNS = (
-    *KEY,
-    *("val_accuracy", "accuracy", "low", "high", *SCORES, "pixel_matcher"),
-    *("parameters", "seconds", "device", "threads", "split_identity"),
+SHARES = (
+    *("val_accuracy", "accuracy", "low", "high"),
+    *("balanced_accuracy", "f1_macro", "auc_macro", "pixel_matcher"),
 )
+COLUMNS = (*KEY, *SHARES, "parameters", "seconds", "device", "threads", "split_identity")
 
 
 def trained(options: argparse.Namespace, name: str, split: str, model: str, seed: int) -> RunFolder:
@@ -52,20 +51,12 @@ def trained(options: argparse.Namespace, name: str, split: str, model: str, seed
 def scores(run: RunFolder) -> dict[str, Any]:
     if "test" not in run.read_metrics():
         fibonet.test(run.path)
-    metrics = run.read_metrics()
-    test, training = metrics["test"], metrics["training"]
-    low, high = test["intervals"]["accuracy"]
-    shares = {
-        "val_accuracy": metrics["val"]["accuracy"],
-        "accuracy": test["accuracy"],
-        "low": low,
-        "high": high,
-    }
-    shares |= {name: test[name] for name in SCORES} | {"pixel_matcher": test["pixel_matcher"]["accuracy"]}
-    return {name: f"{value:.3f}" for name, value in shares.items()} | {
-        "parameters": training["parameters"],
-        "seconds": round(training["seconds"]),
-        "device": training["device"],
+    metrics, (row,) = run.read_metrics(), fibonet.compare([run.path]).table
+    row |= {"low": row["accuracy_low"], "high": row["accuracy_high"]}
+    return {name: f"{row[name]:.3f}" for name in SHARES} | {
+        "parameters": row["parameters"],
+        "seconds": round(row["seconds"]),
+        "device": metrics["training"]["device"],
         "threads": torch.get_num_threads(),
         "split_identity": metrics["split"]["identity"],
     }
