@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,6 +143,25 @@ def test_scans_that_the_teacher_never_had_stay_out(quick_fit, phantoms, tmp_path
     manifest.write_text("\n".join(lines[:-6]))
     with pytest.raises(FibonetError, match=r"The teacher .* missing"):
         student(earlier.folder)
+
+
+def test_a_leak_aware_split_that_is_asked_for_never_becomes_the_teachers_random_one(ensemble):
+    with pytest.raises(FibonetError, match=r"data\.split is random"):
+        student(ensemble.folder, data={"split": "grouped"})
+    with pytest.raises(FibonetError, match=r"data\.split is random"):
+        FitConfig(["--data.split=grouped", f"--teacher={ensemble.folder}"])
+
+
+@pytest.mark.parametrize("flags", [[], ["--data.root=null", "--data.patient_pattern=null"]])
+def test_a_student_inherits_text_as_it_was_written(teacher, flags):
+    config = shutil.copytree(teacher.folder, Path("teacher")) / "config.yaml"
+    written = {"root": str(Path("2024: é 🧠 #1").absolute()), "patient_pattern": r"[A-Z](\d+)"}
+    settings = yaml.safe_load(config.read_text())
+    settings["data"] |= written
+    header = config.read_text().splitlines(keepends=True)[0]
+    config.write_text(header + yaml.safe_dump(settings))
+    inherited = FitConfig(["--teacher=teacher", *flags]).values.data
+    assert {name: inherited[name] for name in written} == written
 
 
 def test_what_cannot_teach_is_refused(teacher, repository, tmp_path):

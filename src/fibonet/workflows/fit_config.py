@@ -1,6 +1,7 @@
 """The settings of one `fit`: what it resumes, and those of each run of a series."""
 
 import copy
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -33,7 +34,8 @@ class FitConfig:
         self.keeps_resumed_split = False
         if self.resumed:
             own = f"--config={self.resumed.config}"
-            self.values = self._parser.parse([own, *arguments], overrides)
+            arguments = [own, *arguments]
+            self.values = self._parser.parse(arguments, overrides)
             before = self._parser.parse([own], None)
             self.keeps_resumed_split = all(self.values.data[k] == before.data[k] for k in SPLIT_SETTINGS)
             self._point_at_checkpoint(self.resumed)
@@ -42,9 +44,9 @@ class FitConfig:
                 f"{self.ckpt_path} is not in a run's checkpoints/ folder. Give --ckpt_path "
                 "RUN/checkpoints/last.ckpt, or add the --config that it was trained with."
             )
-        make_absolute(self.values, "data.root", "data.split_file", "model.network.init_args.weights_file")
         if self.values.teacher:
-            self._follow_teacher()
+            self._follow_teacher(arguments, overrides)
+        make_absolute(self.values, "data.root", "data.split_file", "model.network.init_args.weights_file")
         if self.ckpt_path and self.is_series:
             raise FibonetError("A series cannot start from one checkpoint. Leave out --ckpt_path.")
         if not 0 <= self.values.seed_everything < 2**32:
@@ -86,14 +88,20 @@ class FitConfig:
     def restate(cls, file: Path) -> str:
         return cls([f"--config={file}"]).to_yaml()
 
-    def _follow_teacher(self) -> None:
-        """The settings of the data and the split that were left alone become the teacher's."""
+    def _follow_teacher(self, arguments: Sequence[str], overrides: Mapping[str, Any] | None) -> None:
+        """The settings of the data and the split that were left out become the teacher's."""
         make_absolute(self.values, "teacher")
-        theirs, ours = load_plain(teacher_folder(Path(self.values.teacher)).config)["data"], self.values.data
+        stored = load_plain(teacher_folder(Path(self.values.teacher)).config)["data"]
         defaults = self._parser.parse([]).data
-        for name in (*SOURCE_SETTINGS, *SPLIT_SETTINGS, "repeats"):
-            wanted = theirs.get(name, defaults[name])
-            if ours[name] == defaults[name]:
+        theirs = {
+            name: stored.get(name, defaults[name]) for name in (*SOURCE_SETTINGS, *SPLIT_SETTINGS, "repeats")
+        }
+        # Parsed again on top of them, as a setting that is given at its default value was still asked for.
+        inherited = f"--data={json.dumps(theirs, ensure_ascii=False)}"
+        self.values.data = ours = self._parser.parse([inherited, *arguments], overrides).data
+        make_absolute(self.values, "data.split_file")
+        for name, wanted in theirs.items():
+            if ours[name] is None:
                 ours[name] = wanted
             elif ours[name] != wanted and name not in SOURCE_SETTINGS:
                 raise FibonetError(
