@@ -81,9 +81,13 @@ def test_the_results_page_and_the_readme_agree_with_the_results_table():
     sections = dict(zip(("grouped", "random"), page.split("### Random splits"), strict=True))
     headline = table_rows((REPOSITORY / "README.md").read_text(encoding="utf-8"))
     sets = {"4 classes": "brain-4", "15 classes": "brain-15", "44 classes": "brain-44"}
-    accuracies = {}
+    listed = {
+        split: [cells for cells in table_rows(text) if cells[0] in (*sets.values(), "cheng")]
+        for split, text in sections.items()
+    }
+    accuracies, expected = {}, {split: [] for split in sections}
     for row in rows_of(REPOSITORY / "docs/results.csv"):
-        assert [
+        cells = [
             row["set"],
             "The paper's recipe" if row["model"] == "paper" else row["model"].capitalize(),
             row["val_accuracy"],
@@ -91,8 +95,11 @@ def test_the_results_page_and_the_readme_agree_with_the_results_table():
             row["pixel_matcher"],
             f"{int(row['parameters']) / 1e6:.2f}",
             f"{int(row['seconds']) / 60:.1f}",
-        ] in table_rows(sections[row["split"]])
+        ]
+        expected[row["split"]].append(cells)
         accuracies[row["set"], row["split"], row["model"]] = row["accuracy"]
+    for split in sections:
+        assert sorted(listed[split]) == sorted(expected[split])
 
     repeated = [cells for cells in headline if cells[0] in ("Leak-aware", "True patients", "Random")]
     assert repeated
