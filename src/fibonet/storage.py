@@ -95,7 +95,7 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
-def write_picture(path: Path, picture: "Image") -> None:
+def write_picture(path: Path, picture: Image) -> None:
     with replacing(path) as draft:
         picture.save(draft, "PNG", compress_level=1)
 

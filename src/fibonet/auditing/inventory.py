@@ -37,7 +37,7 @@ class Inventory:
     unreadable: dict[str, str]
 
     @classmethod
-    def read(cls, manifest: Manifest) -> "Inventory":
+    def read(cls, manifest: Manifest) -> Inventory:
         reader = Reader(manifest.files, _inspect, "Reading")
         results = dict(iter(reader))
         if not results:

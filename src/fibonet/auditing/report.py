@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from fibonet.auditing import leakage
 from fibonet.auditing.duplicates import members
@@ -14,7 +14,6 @@ from fibonet.data.catalogue import english_names
 from fibonet.data.similarity import Indices
 from fibonet.evaluation.pages import render_page, scan_pictures
 
-T = TypeVar("T")
 _SHEETS = 12
 _CONFLICT_SHEETS = 40
 _PICTURES_A_SHEET = 36
@@ -98,6 +97,6 @@ def _sheet(title: str, tiles: list[Tile]) -> Sheet:
     return Sheet(heading, _sample(tiles, _PICTURES_A_SHEET))
 
 
-def _sample(items: Sequence[T], most: int) -> list[T]:
+def _sample[T](items: Sequence[T], most: int) -> list[T]:
     """A fair sample, the same each time, in the order given."""
     return [items[i] for i in sorted(random.Random(0).sample(range(len(items)), min(most, len(items))))]

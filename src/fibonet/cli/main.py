@@ -42,21 +42,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _fit(arguments: list[str]) -> "Result":
+def _fit(arguments: list[str]) -> Result:
     from fibonet.workflows.fit import run_fit
     from fibonet.workflows.fit_config import FitConfig
 
     return run_fit(FitConfig(arguments))
 
 
-def _ensemble(arguments: list[str]) -> "Result":
+def _ensemble(arguments: list[str]) -> Result:
     from fibonet.workflows.ensemble import run_ensemble
     from fibonet.workflows.ensemble_config import EnsembleConfig
 
     return run_ensemble(EnsembleConfig(arguments))
 
 
-def _grade(arguments: list[str]) -> "Result":
+def _grade(arguments: list[str]) -> Result:
     from fibonet.workflows.grade import run_grade
     from fibonet.workflows.grade_config import GradeConfig
 

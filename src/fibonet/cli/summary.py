@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fibonet.workflows.sweep import Sweep
 
 
-def print_result(result: "Result") -> None:
+def print_result(result: Result) -> None:
     metrics = result.metrics
     parts = [part for part in ("val", "test") if part in metrics]
     scores = metrics[parts[-1]]
@@ -50,7 +50,7 @@ def print_result(result: "Result") -> None:
     print("", *lines, sep="\n")
 
 
-def print_explanation(explanation: "Explanation") -> None:
+def print_explanation(explanation: Explanation) -> None:
     summary = explanation.summary
     target = summary["class"] or "their predicted classes"
     print(f"Explained {summary['images']} {summary['scans']} scans with {summary['method']}, for {target}.")
@@ -67,7 +67,7 @@ def print_explanation(explanation: "Explanation") -> None:
     print(f"Files: {explanation.folder} (start with overview.png)")
 
 
-def print_sweep(sweep: "Sweep") -> None:
+def print_sweep(sweep: Sweep) -> None:
     print("", as_text(sweep.table), sep="\n")
     print(f"Best: {sweep.best_run}, on validation. No trial has seen the test set.")
     print(

@@ -34,7 +34,7 @@ class Cohort:
     def groups(self) -> list[int]:
         return cached_groups(self.thumbnails, [scan.patient for scan in self.manifest.scans]).tolist()
 
-    def relabelled(self, manifest: Manifest) -> "Cohort":
+    def relabelled(self, manifest: Manifest) -> Cohort:
         """The same scans under other labels, without reading or grouping them again."""
         other = Cohort(manifest, self.preprocessing)
         vars(other).update(scans=self.scans, thumbnails=self.thumbnails, groups=self.groups)

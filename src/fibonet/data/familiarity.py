@@ -35,7 +35,7 @@ class Familiarity:
     least_smoothness: float
 
     @classmethod
-    def fit(cls, training: Iterable[Pixels], validation: Iterable[Pixels]) -> "Familiarity":
+    def fit(cls, training: Iterable[Pixels], validation: Iterable[Pixels]) -> Familiarity:
         known = np.stack([traits(image) for image in training])
         mean = known.mean(axis=0)
         covariance = (known - mean).T @ (known - mean) / len(known)

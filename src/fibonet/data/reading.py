@@ -1,11 +1,10 @@
 """Many files read at once, with every failure kept."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from tqdm import tqdm
 
@@ -13,25 +12,19 @@ from fibonet.data.images import UnreadableImage
 from fibonet.data.slices import read_slice
 from fibonet.errors import FibonetError
 
-S = TypeVar("S")
-T = TypeVar("T")
 _FILES_A_TASK = 16
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def map_ahead(function: Callable[[S], T], tasks: Iterable[S], threads: int) -> Iterator[T]:
+def map_ahead[Task, Result](
+    function: Callable[[Task], Result], tasks: Iterable[Task], threads: int
+) -> Iterator[Result]:
     """`map` in threads that run only a little ahead of the consumer, so that memory stays bounded."""
-    pending: deque[Future[T]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for task in tasks:
-            pending.append(pool.submit(function, task))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(function, tasks, buffersize=2 * threads)
 
 
 def describe_unreadable(failures: Mapping[Path, str]) -> str:
@@ -39,7 +32,7 @@ def describe_unreadable(failures: Mapping[Path, str]) -> str:
     return f"Cannot read {len(failures)} image(s). Replace or remove:{lines}"
 
 
-class Reader(Generic[T]):
+class Reader[T]:
     """Yields `(index, convert(bytes))` for each readable file, in order, and collects the `failures`.
 
     Threads suffice, because Pillow and hashlib release the GIL.
@@ -60,8 +53,7 @@ class Reader(Generic[T]):
             raise FibonetError(describe_unreadable(self.failures))
 
     def _results(self) -> Iterator[tuple[int, T]]:
-        indices = range(len(self.paths))
-        tasks = (indices[start : start + _FILES_A_TASK] for start in indices[::_FILES_A_TASK])
+        tasks = batched(range(len(self.paths)), _FILES_A_TASK, strict=False)
         for results in map_ahead(self._read, tasks, min(usable_cores(), 16)):
             yield from results
 

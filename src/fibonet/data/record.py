@@ -38,7 +38,7 @@ class DataRecord:
     familiarity: Familiarity | None = None
 
     @classmethod
-    def of(cls, source: Source, cohort: Cohort, split: Split) -> "DataRecord":
+    def of(cls, source: Source, cohort: Cohort, split: Split) -> DataRecord:
         return cls(
             classes=cohort.manifest.classes,
             preprocessing=cohort.preprocessing,
@@ -85,7 +85,7 @@ class DataRecord:
         return {name: dict(vars(own)) if is_dataclass(own) else own for name, own in vars(self).items()}
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> "DataRecord":
+    def from_plain(cls, plain: dict[str, Any]) -> DataRecord:
         rebuilt: dict[str, Any] = {
             "preprocessing": Preprocessing(**plain["preprocessing"]),
             "source": Source(**plain["source"]),

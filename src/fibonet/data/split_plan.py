@@ -46,7 +46,7 @@ class SplitPlan:
     def is_series(self) -> bool:
         return self.repeats > 1 or (self.folds is not None and self.fold is None)
 
-    def members(self) -> dict[tuple[int, int], "SplitPlan"]:
+    def members(self) -> dict[tuple[int, int], SplitPlan]:
         """The single splits of a series, by repeat and fold. Each repeat takes the next seed."""
         folds = range(1, self.folds + 1) if self.folds and not self.fold else [self.fold]
         return {

@@ -2,14 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Generic, TypeVar
 
 import numpy as np
 
-Part = TypeVar("Part")
 
-
-class _Deal(Generic[Part]):
+class _Deal[Part]:
     def __init__(
         self, labels: Sequence[str], groups: Sequence[int], shares: Mapping[Part, float], seed: int
     ) -> None:

@@ -2,11 +2,8 @@
 
 import re
 from pathlib import PurePath
-from typing import TypeVar
 
 from fibonet.data.volumes import volume_suffix
-
-AnyPath = TypeVar("AnyPath", bound=PurePath)
 
 _ROLES = {
     "label": {"seg", "dseg", "segm", "segmentation", "otmulticlass", "label", "labels", "truth"},
@@ -42,7 +39,7 @@ def is_mask(file: PurePath) -> bool:
     return role_of(file) in ("label", "mask") or any(map(LABEL_FOLDER.fullmatch, file.parts[:-1]))
 
 
-def home_of(file: AnyPath) -> AnyPath:
+def home_of[AnyPath: PurePath](file: AnyPath) -> AnyPath:
     """Its case's folder. BraTS 2015, BIDS and some unpacked archives put volumes one level further down."""
     folder = file.parent.name
     is_wrapped = folder == "anat" or volume_suffix(folder) or (folder == stem_of(file) and role_of(file))

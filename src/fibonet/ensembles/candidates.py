@@ -60,7 +60,7 @@ class Candidate:
         members: Sequence[Member],
         validation: Validation,
         voting: str = "soft",
-    ) -> "Candidate":
+    ) -> Candidate:
         logits = voted([own.logits for own in members], [own.temperature for own in members], voting)
         temperature = validation.temperature(logits) if len(members) > 1 else 1.0
         probabilities = calibrated(logits, temperature)

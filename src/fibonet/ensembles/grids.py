@@ -34,7 +34,7 @@ class Grid:
         }
         self._rehearse()
 
-    def seeded(self, seed: int) -> "Grid":
+    def seeded(self, seed: int) -> Grid:
         other = copy.copy(self)
         other.seed = seed
         return other

@@ -24,10 +24,10 @@ class Problem:
     train: Matrix
     targets: Indices
     val: Matrix
-    parts: Sequence["Problem"] = ()
+    parts: Sequence[Problem] = ()
 
     @classmethod
-    def joining(cls, parts: Sequence["Problem"]) -> "Problem":
+    def joining(cls, parts: Sequence[Problem]) -> Problem:
         train, val = np.hstack([part.train for part in parts]), np.hstack([part.val for part in parts])
         return cls(train, parts[0].targets, val, parts if len(train) <= _MOST_SHARED_ROWS else ())
 

@@ -55,7 +55,7 @@ def load_model(folder: Path) -> Any:
                 f"{file} holds {some(sorted(foreign))}, which fibonet does not open. Use another run."
             )
         return io.load(file, trusted=list(TRUSTED))
-    except (FibonetError, PermissionError):
+    except FibonetError, PermissionError:
         raise
     except Exception as error:  # A cut or foreign file can fail in any way.
         raise FibonetError(f"{file} is missing or damaged. Restore it, or repeat the run.") from error

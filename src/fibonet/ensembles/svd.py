@@ -19,7 +19,7 @@ class EnergySVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def __init__(self, energy: float = 0.99) -> None:
         self.energy = energy
 
-    def fit(self, X: ArrayLike, y: Any = None) -> "EnergySVD":
+    def fit(self, X: ArrayLike, y: Any = None) -> EnergySVD:
         if not 0 < self.energy <= 1:
             raise ValueError("energy must be above 0, and at most 1.")
         rows = _floats(validate_data(self, X, dtype=_TYPES))

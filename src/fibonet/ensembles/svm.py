@@ -23,7 +23,7 @@ class Products:
     column_norms: Matrix
 
     @classmethod
-    def of(cls, rows: Matrix, columns: Matrix) -> "Products":
+    def of(cls, rows: Matrix, columns: Matrix) -> Products:
         first = rows.astype(np.float64)
         second = first if columns is rows else columns.astype(np.float64)
         # libsvm keeps its kernel in float32 too.
@@ -32,7 +32,7 @@ class Products:
             *(np.einsum("ij,ij->i", own, own) for own in (first, second)),
         )
 
-    def __add__(self, other: "Products") -> "Products":
+    def __add__(self, other: Products) -> Products:
         return Products(
             *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
         )
@@ -47,7 +47,7 @@ class Duels:
     starts: Indices
 
     @classmethod
-    def of(cls, solver: SVC) -> "Duels":
+    def of(cls, solver: SVC) -> Duels:
         # With two classes scikit-learn flips the signs.
         sign = -1 if len(solver.classes_) == 2 else 1
         return cls(sign * solver.dual_coef_, sign * solver.intercept_, solver.n_support_.cumsum()[:-1])

@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -15,8 +15,6 @@ from fibonet.ensembles.base import Matrix, logits_of
 from fibonet.ensembles.candidates import Member, Validation
 from fibonet.ensembles.grids import Grid, Settings
 from fibonet.ensembles.shared_work import Problem, one_kernel
-
-T = TypeVar("T")
 
 # What the workers' kernels may take together.
 _MEMORY = 3 * 2**30
@@ -29,7 +27,7 @@ def tune(
     tasks = [
         (grid, batch)
         for grid in grids
-        for batch in grid.batches(len(problem.train), problem.targets.max() + 1)
+        for batch in grid.batches(len(problem.train), int(problem.targets.max()) + 1)
     ]
     # The SVMs' many short tasks come last, to fill the gaps.
     tasks.sort(key=lambda task: task[0].kind.score is one_kernel)
@@ -78,7 +76,7 @@ def _fitted(model: Any, features: Matrix, targets: Matrix) -> Any:
     return model.fit(features, targets)
 
 
-def _in_parallel(
+def _in_parallel[T](
     function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], problem: Problem, jobs: int | None
 ) -> list[T]:
     """In threads, which share the data, unless the caller has set a joblib back end."""

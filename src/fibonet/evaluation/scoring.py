@@ -52,7 +52,7 @@ class Trial:
         classes: list[str],
         probabilities: Probabilities,
         training: tuple[Cohort, list[int]] | None,
-    ) -> "Trial":
+    ) -> Trial:
         scans = [cohort.manifest.scans[row] for row in rows]
         predictions = Predictions([s.path for s in scans], [s.label for s in scans], classes, probabilities)
         folder, digests = cohort.manifest.folder, cohort.scans.digests
@@ -70,7 +70,7 @@ class Trial:
         return cls(items, predictions, dict(zip(BASELINES, guesses, strict=True)))
 
     @classmethod
-    def pooled(cls, members: Mapping[Place, "Trial"]) -> "Trial":
+    def pooled(cls, members: Mapping[Place, Trial]) -> Trial:
         trials = list(members.values())
 
         def joined(tables: list[dict[str, list[str]]]) -> dict[str, list[str]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -55,8 +55,7 @@ class Viewing:
         self.reader = Reader(files, prepare, "Explaining")
 
     def __iter__(self) -> Iterator[tuple[int, Pixels, list[View]]]:
-        remaining = iter(self.reader)
-        while batch := list(islice(remaining, _SCANS_AT_ONCE)):
+        for batch in batched(self.reader, _SCANS_AT_ONCE, strict=False):
             views = [
                 _views(own, [inputs[own.preprocessing] for _, (_, inputs) in batch]) for own in self.viewers
             ]

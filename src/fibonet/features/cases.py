@@ -67,7 +67,7 @@ class Cases:
         """A patient's visits, and copies of a case under other names."""
         return numbered(joined_by(numbered(self.patients), np.arange(len(self.names)), self.digests)).tolist()
 
-    def only(self, rows: Sequence[int]) -> "Cases":
+    def only(self, rows: Sequence[int]) -> Cases:
         names, grades, patients = (
             [own[row] for row in rows] for own in (self.names, self.grades, self.patients)
         )

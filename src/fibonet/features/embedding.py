@@ -94,7 +94,7 @@ class NetworkExtractor(Extractor):
     @classmethod
     def load(
         cls, plain: dict[str, Any], folder: Path, device: torch.device, has_bf16: bool
-    ) -> "NetworkExtractor":
+    ) -> NetworkExtractor:
         architecture, preprocessing = (
             Architecture.from_plain(plain["network"]),
             Preprocessing(**plain["preprocessing"]),

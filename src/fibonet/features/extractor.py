@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,5 +78,5 @@ class SightBatches:
             for index, image in self.reader
             for sight in self._by_file[self.reader.paths[index]]
         )
-        while batch := list(islice(views, self._size)):
+        for batch in batched(views, self._size, strict=False):
             yield [own for own, _ in batch], np.stack([image for _, image in batch])

@@ -143,5 +143,5 @@ class RegionExtractor(Extractor):
         }
 
     @classmethod
-    def load(cls, plain: dict[str, Any]) -> "RegionExtractor":
+    def load(cls, plain: dict[str, Any]) -> RegionExtractor:
         return cls(TsallisRegions(**plain["settings"]), Preprocessing(**plain["preprocessing"]))

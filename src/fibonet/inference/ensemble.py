@@ -73,7 +73,7 @@ class EnsemblePredictor(VectorPredictor):
         save_model(folder, description, self.pipeline)
 
     @classmethod
-    def load(cls, folder: Path, stored: dict[str, Any], device: torch.device) -> "EnsemblePredictor":
+    def load(cls, folder: Path, stored: dict[str, Any], device: torch.device) -> EnsemblePredictor:
         keep_freed_memory()
         extractors = [
             RegionExtractor.load(own)

@@ -33,7 +33,7 @@ class GradePredictor(Predictor):
     digests: list[str]
 
     @classmethod
-    def fitted(cls, model: Any, cases: Cases) -> "GradePredictor":
+    def fitted(cls, model: Any, cases: Cases) -> GradePredictor:
         return cls(
             model.fit(cases.features, cases.grades),
             cases.convention,
@@ -71,7 +71,7 @@ class GradePredictor(Predictor):
         )
 
     @classmethod
-    def load(cls, folder: Path, stored: dict[str, Any]) -> "GradePredictor":
+    def load(cls, folder: Path, stored: dict[str, Any]) -> GradePredictor:
         return cls(load_model(folder), stored["convention"], stored["has_four_regions"], stored["digests"])
 
 

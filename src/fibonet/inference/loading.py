@@ -42,11 +42,11 @@ def load_predictor(run: PathLike, accelerator: str = "auto") -> Predictor:
     return EnsemblePredictor.load(folder.model, stored, pick_device(accelerator))
 
 
-def load_scan_predictor(run: PathLike) -> "ScanPredictor":
+def load_scan_predictor(run: PathLike) -> ScanPredictor:
     return cast("ScanPredictor", load_predictor(run))
 
 
-def load_network(run: PathLike, accelerator: str = "auto") -> "NetworkPredictor":
+def load_network(run: PathLike, accelerator: str = "auto") -> NetworkPredictor:
     """For what only a single network can do."""
     from fibonet.inference.network import NetworkPredictor
     from fibonet.training.checkpoint import read_checkpoint

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +31,4 @@ class ImagePredictor(SlicePredictor):
 
 
 def batches(images: Iterable[Pixels], size: int) -> Iterator[Pixels]:
-    remaining = iter(images)
-    while batch := list(islice(remaining, size)):
-        yield np.stack(batch)
+    return map(np.stack, batched(images, size, strict=False))

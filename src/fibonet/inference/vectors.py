@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -54,8 +55,8 @@ class VectorPredictor(ScanPredictor):
 
     def _vectors(self, sights: Sequence[Sight], failures: dict[Path, str]) -> Iterator[dict[str, Vectors]]:
         """Block by block. Files that cannot be read are left out, and added to `failures`."""
-        for start in range(0, len(sights), _SCANS_AT_ONCE):
-            block, found = sights[start : start + _SCANS_AT_ONCE], {}
+        for block in batched(sights, _SCANS_AT_ONCE, strict=False):
+            found = {}
             for extractor in self.extractors:
                 own = found[extractor.key] = VectorStore(extractor.key).find([sight.id for sight in block])
                 batches = SightBatches(extractor, [sight for sight in block if sight.id not in own])

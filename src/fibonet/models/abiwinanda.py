@@ -22,7 +22,7 @@ class Abiwinanda(Architecture):
     def default_size(self) -> int:
         return _SIZE
 
-    def build(self, num_classes: int) -> "AbiwinandaNet":
+    def build(self, num_classes: int) -> AbiwinandaNet:
         return AbiwinandaNet(num_classes)
 
 

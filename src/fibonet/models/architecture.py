@@ -19,7 +19,7 @@ class Architecture(ABC):
     loading one never imports a module of its choosing.
     """
 
-    _by_name: ClassVar[dict[str, type["Architecture"]]] = {}
+    _by_name: ClassVar[dict[str, type[Architecture]]] = {}
 
     def __init_subclass__(cls) -> None:
         Architecture._by_name[cls._stored_name()] = cls
@@ -55,7 +55,7 @@ class Architecture(ABC):
         return {"name": self._stored_name(), "options": dict(vars(self))}
 
     @staticmethod
-    def from_plain(plain: dict[str, Any]) -> "Architecture":
+    def from_plain(plain: dict[str, Any]) -> Architecture:
         if plain["name"] not in Architecture._by_name:
             raise FibonetError(
                 f"The network {plain['name']!r} is unknown. Upgrade fibonet or, if the network is your own, "

@@ -50,13 +50,13 @@ class Backbone(Architecture):
             return None
         return 5e-5 if self.model.is_transformer else 3e-4
 
-    def build(self, num_classes: int) -> "BackboneNet":
+    def build(self, num_classes: int) -> BackboneNet:
         return self.assemble(num_classes, self.default_size)
 
-    def assemble(self, num_classes: int, image_size: int, blank: bool = False) -> "BackboneNet":
+    def assemble(self, num_classes: int, image_size: int, blank: bool = False) -> BackboneNet:
         return BackboneNet(self.encoder(image_size, blank), num_classes, self.frozen, self.dropout)
 
-    def encoder(self, image_size: int, blank: bool = False) -> "Encoder":
+    def encoder(self, image_size: int, blank: bool = False) -> Encoder:
         model = self.model
         if self.pretrained and not blank:
             body = model.pretrained(image_size, self.dense_layers, self.weights_file)
@@ -99,7 +99,7 @@ class BackboneNet(nn.Module):
         self.head = nn.Linear(encoder.width, num_classes)
         self.train()
 
-    def train(self, mode: bool = True) -> "BackboneNet":
+    def train(self, mode: bool = True) -> BackboneNet:
         super().train(mode)
         # Or batch norm's statistics would still follow the new data.
         self.encoder.train(mode and not self.frozen)

@@ -18,7 +18,7 @@ _SQUEEZE = 8
 class BrainMRNet(Architecture):
     """Three stages, the last two with CBAM and a residual block, whose maps all reach the head."""
 
-    def build(self, num_classes: int) -> "HypercolumnNet":
+    def build(self, num_classes: int) -> HypercolumnNet:
         return HypercolumnNet(num_classes)
 
 

@@ -52,7 +52,7 @@ class Fibonacci(Architecture):
         # It found tumours best on validation scans; docs/gradcam.md has the figures.
         return "blocks.1"
 
-    def build(self, num_classes: int) -> "FibonacciNet":
+    def build(self, num_classes: int) -> FibonacciNet:
         return FibonacciNet(num_classes, self)
 
 

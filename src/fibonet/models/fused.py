@@ -30,7 +30,7 @@ def can_fuse(maps: Tensor, layers: Sequence[Any]) -> bool:
     kinds = (nn.ReLU, nn.BatchNorm2d, nn.MaxPool2d)
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or not maps.is_cpu:
         return False
-    if not (2 <= len(layers) <= len(kinds) and all(map(is_untouched, layers, kinds))):
+    if not (2 <= len(layers) <= len(kinds) and all(map(is_untouched, layers, kinds, strict=False))):
         return False
     norm = layers[1]
     is_learning = any(parameter.requires_grad for parameter in norm.parameters())

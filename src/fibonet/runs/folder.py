@@ -42,19 +42,19 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def fresh(cls) -> "RunFolder":
+    def fresh(cls) -> RunFolder:
         """Named by the time, and by chance so that runs started together differ."""
         return cls(Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"))
 
     @classmethod
-    def holding(cls, checkpoint: Path) -> "RunFolder | None":
+    def holding(cls, checkpoint: Path) -> RunFolder | None:
         """The run that a checkpoint lies in, unless it was taken out of it."""
         folder = checkpoint.absolute().parent
         run = cls(folder.parent)
         return run if folder == run.checkpoints and run.started else None
 
     @classmethod
-    def keeping(cls, run: Path) -> "RunFolder | None":
+    def keeping(cls, run: Path) -> RunFolder | None:
         """The finished run whose scores are those of RUN: the folder, or the one that kept the file."""
         folder = cls(run) if run.is_dir() else cls.holding(run)
         if folder and folder.finished and (run.is_dir() or folder.kept_checkpoint == run.absolute()):
@@ -116,24 +116,24 @@ class RunFolder:
     def data_root(self) -> str | None:
         return yaml.safe_load(self.config.read_bytes()).get("data", {}).get("root") if self.started else None
 
-    def member(self, place: Place) -> "RunFolder":
+    def member(self, place: Place) -> RunFolder:
         return RunFolder(self.path / "repeat-{}-fold-{}".format(*place))
 
     @property
-    def members(self) -> dict[Place, "RunFolder"]:
+    def members(self) -> dict[Place, RunFolder]:
         """The child runs of a series that have trained an epoch; empty for a single run."""
         children = (RunFolder(path) for path in self.path.glob("repeat-*") if path.is_dir())
         names = [own.path.name for own in children if own.finished or any(own.checkpoints.glob("*.ckpt"))]
         return {} if self.checkpoints.exists() else self._named_members(names)
 
-    def finished_members(self) -> dict[Place, "RunFolder"]:
+    def finished_members(self) -> dict[Place, RunFolder]:
         if not self.finished:
             raise FibonetError(
                 f"{self.path} is unfinished. Repeat its command, with this folder as --output."
             )
         return self._named_members(self.read_metrics()["series"]["runs"])
 
-    def _named_members(self, names: list[str]) -> dict[Place, "RunFolder"]:
+    def _named_members(self, names: list[str]) -> dict[Place, RunFolder]:
         places = sorted(
             (int(match[1]), int(match[2])) for name in names if (match := _MEMBER.fullmatch(name))
         )

@@ -37,5 +37,5 @@ def read_heat(run: RunFolder) -> HeatHistory | None:
         for file in sorted(run.heat.glob("epoch-*.png")):
             rows[f"Epoch {file.stem.removeprefix('epoch-').lstrip('0')}"] = file.read_bytes()
         return HeatHistory(**json.loads((run.heat / "legend.json").read_bytes()), rows=rows)
-    except (FileNotFoundError, ValueError, TypeError):
+    except FileNotFoundError, ValueError, TypeError:
         return None

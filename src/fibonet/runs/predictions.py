@@ -48,7 +48,7 @@ class Predictions:
     def right(self) -> NDArray[np.bool_]:
         return self.probabilities.argmax(axis=1) == self.targets
 
-    def in_order(self) -> "Predictions":
+    def in_order(self) -> Predictions:
         """By repeat, fold and path, however a spreadsheet has sorted the file."""
         rows = sorted(
             range(len(self.paths)), key=lambda row: (self.places and self.places[row], self.paths[row])
@@ -74,7 +74,7 @@ class Predictions:
         )
 
     @classmethod
-    def load(cls, file: Path) -> "Predictions":
+    def load(cls, file: Path) -> Predictions:
         table = read_table(file, dict.fromkeys((*COLUMNS, *SERIES_COLUMNS), ()), required=("path", "label"))
         rows = list(table.rows.values())
         columns = {name[2:]: list(cells.values()) for name, cells in table.others.items() if name[:2] == "p_"}
@@ -91,7 +91,7 @@ class Predictions:
         return cls(paths, labels, list(columns), probabilities, places)
 
     @classmethod
-    def pooled(cls, members: Mapping[Place, "Predictions"]) -> "Predictions":
+    def pooled(cls, members: Mapping[Place, Predictions]) -> Predictions:
         return cls(
             paths=[path for member in members.values() for path in member.paths],
             labels=[label for member in members.values() for label in member.labels],

@@ -32,7 +32,7 @@ class SweepPlan:
     ignored: list[str]
 
     @classmethod
-    def of(cls, content: Mapping[str, Any], file: Path) -> "SweepPlan":
+    def of(cls, content: Mapping[str, Any], file: Path) -> SweepPlan:
         ignored = [str(key) for key in content if key not in _KEYS]
         method, metric = str(content.get("method")).casefold(), content.get("metric") or {}
         if method not in METHODS:

@@ -50,7 +50,7 @@ class EnsembleConfig:
         small = {"image_size": THUMBNAIL_SIZE, "crop": False, "augmentations": []}
         return ScanDataModule(**vars(self.values.data) | small)
 
-    def for_member(self, place: Place, plan: SplitPlan) -> "EnsembleConfig":
+    def for_member(self, place: Place, plan: SplitPlan) -> EnsembleConfig:
         config = copy.copy(self)
         values = config.values = self.values.clone()
         values.data.update(Namespace(split_seed=plan.seed, fold=plan.fold, repeats=1))

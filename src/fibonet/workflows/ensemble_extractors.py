@@ -34,7 +34,7 @@ class ExtractorSpec:
     family: str | None = None
 
     @classmethod
-    def of(cls, given: str | dict[str, Any]) -> "ExtractorSpec":
+    def of(cls, given: str | dict[str, Any]) -> ExtractorSpec:
         if isinstance(given, str):
             path = Path(given).expanduser()
             is_run = (path / "config.yaml").exists() or path.suffix == ".ckpt"

@@ -98,7 +98,7 @@ class _Job:
     started: float
 
     @classmethod
-    def of(cls, config: FitConfig, run: RunFolder) -> "_Job":
+    def of(cls, config: FitConfig, run: RunFolder) -> _Job:
         started, settings = time.perf_counter(), config.values
         seed_everything(settings.seed_everything, verbose=False)
         stored = read_checkpoint(config.ckpt_path) if config.ckpt_path else None

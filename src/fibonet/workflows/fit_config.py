@@ -62,7 +62,7 @@ class FitConfig:
         data = self.values.data
         return SplitPlan(folds=data.folds, fold=data.fold, repeats=data.repeats).is_series
 
-    def for_member(self, place: Place, plan: SplitPlan, member: RunFolder) -> "FitConfig":
+    def for_member(self, place: Place, plan: SplitPlan, member: RunFolder) -> FitConfig:
         """The settings of one run of a series, which continue it if it has begun."""
         config = copy.copy(self)
         # Deep, so that a callback given as an object does not carry one run's state into the next.

@@ -25,7 +25,7 @@ def draw_regions(
     for scan in (scans[index] for index in varied([scan.label for scan in scans], _SCANS)):
         image = extractor.preprocessing.image(read_slice(cohort.manifest.folder / scan.path))
         regions = extractor.embed(image[None]).reshape(len(image) // 2, -1)
-        colours = Image.fromarray(colormaps["viridis"]((regions - 1) / max(1, regions.max() - 1), bytes=True))
+        colours = Image.fromarray(colormaps["viridis"]((regions - 1) / (regions.max() - 1 or 1), bytes=True))
         enlarged = colours.resize(image.shape, Image.Resampling.NEAREST)
         sets.append(
             [Panel(Image.fromarray(image), english_names([scan.label])), Panel(enlarged, ["Regions"])]
