@@ -10,6 +10,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from fibonet.ensembles import svm
@@ -17,7 +18,7 @@ from fibonet.ensembles.boosting import StumpBoost
 from fibonet.ensembles.el_apmc import ELAPMC, _best_threshold, _discriminant
 from fibonet.ensembles.elm import ELM
 from fibonet.ensembles.means import SCALES, fused
-from fibonet.ensembles.rivals import KernelNB
+from fibonet.ensembles.rivals import KernelNB, RUSBoost
 from fibonet.ensembles.svd import EnergySVD
 from fibonet.ensembles.svm import KernelSVM
 from fibonet.ensembles.voting import Vote
@@ -41,6 +42,7 @@ def data(classes, rows=150):
         ELAPMC(20),
         ELAPMC(20, mean="f_mean"),
         KernelNB(),
+        RUSBoost(DecisionTreeClassifier(max_depth=3, random_state=0), 5),
         Vote([("svm", KernelSVM()), ("bayes", GaussianNB())]),
         EnergySVD(),
         TsallisRegions(),
@@ -71,6 +73,32 @@ def test_the_booster_is_scikit_learns(classes, rate):
     theirs = AdaBoostClassifier(n_estimators=30, learning_rate=rate, random_state=0).fit(features, targets)
     np.testing.assert_allclose(ours.weights_, theirs.estimator_weights_)
     np.testing.assert_array_equal(ours.predict(others), theirs.predict(others))
+
+
+class CertainTree(DecisionTreeClassifier):
+    def predict_proba(self, X):
+        return np.eye(2)[self.predict(X)]
+
+
+@pytest.mark.parametrize("rate", [1.0, 0.1])
+def test_rusboost_is_adaboost_on_two_equal_classes(rate):
+    features, targets, others = data(2)
+    rows = np.concatenate([np.flatnonzero(targets == number)[:60] for number in (0, 1)])
+    stump = CertainTree(max_depth=1, random_state=0)
+    ours, theirs = (
+        kind(stump, n_estimators=20, learning_rate=rate, random_state=0).fit(features[rows], targets[rows])
+        for kind in (RUSBoost, AdaBoostClassifier)
+    )
+    np.testing.assert_allclose(ours.weights_, theirs.estimator_weights_)
+    np.testing.assert_array_equal(ours.predict(others), theirs.predict(others))
+
+
+def test_each_round_of_rusboost_draws_the_smallest_class_size_from_every_class():
+    features, targets = data(3)[0], np.repeat([0, 1, 2], [100, 40, 10])
+    model = RUSBoost(GaussianNB(), 4, random_state=0).fit(features, targets)
+    first = model.estimators_[0]
+    np.testing.assert_allclose(first.class_count_, [10 / 150] * 3)
+    np.testing.assert_allclose(first.theta_[2], features[140:].mean(axis=0))
 
 
 @pytest.mark.parametrize("nodes", [40, 1200])

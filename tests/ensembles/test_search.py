@@ -2,6 +2,7 @@ import joblib
 import numpy as np
 import pytest
 import yaml
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 from sklearn.preprocessing import FunctionTransformer
 
@@ -136,6 +137,19 @@ def test_smote_copes_with_tiny_classes():
     assert np.bincount(balanced).tolist() == [20] * 4
     np.testing.assert_allclose(features[:30], transformer.transform(FEATURES[:30]))
     assert features.shape[1] == 6
+
+
+def test_smote_draws_between_a_row_and_one_of_its_five_nearest_in_the_class():
+    rows, targets = FEATURES[:100], np.repeat([0, 1], [80, 20])
+    _, features, balanced = treat("smote", rows, targets, 0)
+    assert (features.dtype, balanced[100:].tolist()) == (np.float32, [1] * 60)
+    apart, reach = cdist(rows[80:], rows[80:]), cdist(features[100:], rows[80:])
+    ranks = apart.argsort(axis=1).argsort(axis=1)
+    # A point lies between two others where the way through it is no detour.
+    detours = (reach[:, :, None] + reach[:, None] - apart)[:, (ranks >= 1) & (ranks <= 5)]
+    assert detours.min(axis=1).max() < 1e-5
+    assert reach.min() > 0
+    np.testing.assert_array_equal(features, treat("smote", rows, targets, 0)[1])
 
 
 def test_a_stored_model_with_a_foreign_type_is_refused(tmp_path):

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 from sklearn.decomposition import PCA
+from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
@@ -30,18 +31,22 @@ def treat(treatment: Treatment, features: Matrix, targets: Indices, seed: int) -
 
 
 def _balanced(features: Matrix, targets: Indices, seed: int) -> tuple[Matrix, Indices]:
-    """Each class uses as many neighbours as it has, and a lone image is repeated."""
-    from imblearn.over_sampling import SMOTE, RandomOverSampler
-
-    counts = np.bincount(targets)
+    """The given rows, and after them the new rows of each class that is too small."""
+    counts, generator = np.bincount(targets), np.random.RandomState(seed)
     # Many small classes beside a large one would otherwise multiply the data.
     level = min(int(counts.max()), _MOST_GROWTH * len(targets) // len(counts))
-    neighbours = np.minimum(counts - 1, _NEIGHBOURS)
-    for count in np.unique(neighbours).tolist():
-        wanted: dict[int, Any] = {
-            own: max(level, int(counts[own])) for own in np.flatnonzero(neighbours == count).tolist()
-        }
-        options = {"sampling_strategy": wanted, "random_state": seed}
-        sampler = SMOTE(k_neighbors=count, **options) if count else RandomOverSampler(**options)
-        features, targets = sampler.fit_resample(features, targets)
-    return features, targets
+    small = np.flatnonzero((counts > 0) & (counts < level))
+    added = [_smote(features[targets == number], level - counts[number], generator) for number in small]
+    return np.concatenate([features, *added]), np.concatenate([targets, small.repeat(level - counts[small])])
+
+
+def _smote(rows: Matrix, count: int, generator: np.random.RandomState) -> Matrix:
+    """New rows, each between a row and one of its nearest neighbours (Chawla et al. 2002)."""
+    if len(rows) == 1:
+        return rows.repeat(count, axis=0)
+    nearest = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(rows) - 1)).fit(rows)
+    neighbours = nearest.kneighbors(return_distance=False)
+    starts = np.resize(generator.permutation(len(rows)), count)
+    ends = neighbours[starts, generator.randint(neighbours.shape[1], size=count)]
+    gaps = generator.rand(count, 1).astype(np.result_type(rows, np.float32))
+    return (1 - gaps) * rows[starts] + gaps * rows[ends]
