@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 import fibonet
+from fibonet.data.phantoms import draw_phantom
 
 
 @pytest.fixture(params=sorted((Path(__file__).parent / "stored").iterdir()), ids=lambda path: path.name)
@@ -39,14 +41,19 @@ def test_it_gets_test_scores_and_a_report_later(run):
     assert f"Test accuracy {accuracy:.3f} (95%" in (run / "report.html").read_text()
 
 
-def test_it_knows_the_images_that_it_saw(run):
-    Path("data/no_lesion").rename("data/No_Lesion")
-    Path("data/solid_lesion").rename("data/Solid_Lesion")
-    images = json.loads((run / "metrics.json").read_text())["split"]["images"]
-    assert (
-        fibonet.test(run, root="data").metrics["split"]["images"]["excluded"]
-        == images["train"] + images["val"]
-    )
+def test_an_external_test_leaves_out_every_scan_that_it_has_met(run):
+    for number, file in enumerate(Path("data").glob("*/**/*.png")):
+        copy = Path("other", file.parts[1], f"{number}.png")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        ImageOps.mirror(Image.open(file)).save(copy)
+    Image.fromarray(draw_phantom("no_lesion", 900)[0]).save("other/no_lesion/new.png")
+    assert fibonet.test(run, root="other").predictions.paths == ["no_lesion/new.png"]
+
+
+def test_without_its_data_it_still_knows_its_own_test_files(run):
+    Path("data").rename("other")
+    Image.fromarray(draw_phantom("no_lesion", 900)[0]).save("other/no_lesion/new.png")
+    assert fibonet.test(run, root="other").predictions.paths == ["no_lesion/new.png"]
 
 
 @pytest.mark.parametrize("data", [{}, {"split_file": "run/split.csv"}])

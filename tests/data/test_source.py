@@ -146,7 +146,7 @@ def test_a_known_set_is_fetched_once(make_tree, monkeypatch, tmp_path):
     root, asked = make_tree("yes/1.png", "no/1.png"), []
     catalogue.fetch("br35h", lambda handle: asked.append(handle) or str(root))
     assert Source(name="br35h").load().classes == ["no", "yes"]
-    assert asked == ["ahmedhamada0/brain-tumor-detection"]
+    assert asked == ["ahmedhamada0/brain-tumor-detection/versions/12"]
 
 
 def test_without_a_network_the_error_says_where_to_get_the_set():

@@ -13,9 +13,9 @@ from fibonet.data.splits import draw_split
 from fibonet.errors import FibonetError
 
 
-def manifest(labels, given=None, pooled=False):
+def manifest(labels, given=None):
     rows = enumerate(zip(labels, given or [""] * len(labels), strict=True))
-    return Manifest(Path("scans"), [Scan(f"{n}.png", label, split=part) for n, (label, part) in rows], pooled)
+    return Manifest(Path("scans"), [Scan(f"{n}.png", label, split=part) for n, (label, part) in rows])
 
 
 def draw(scans, groups, method="grouped", seed=0):
@@ -101,9 +101,9 @@ def test_without_a_test_folder_the_test_comes_from_training():
 
 
 def test_a_pooled_set_keeps_its_own_split_only_on_request():
-    scans = manifest("ab" * 20, ["test"] * 2 + ["train"] * 38, pooled=True)
-    assert len(draw(scans, range(40)).rows("test")) == 8
-    assert draw(scans, range(40), "given").rows("test") == [0, 1]
+    scans = manifest("ab" * 20, ["test"] * 2 + ["train"] * 38)
+    assert len(draw_split(scans, range(40), "grouped", 0.2, 0.2, 0, pooled=True).rows("test")) == 8
+    assert draw_split(scans, range(40), "given", 0.2, 0.2, 0, pooled=True).rows("test") == [0, 1]
 
 
 @pytest.mark.parametrize(

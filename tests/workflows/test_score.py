@@ -96,7 +96,7 @@ def test_a_set_that_shares_files_and_names_with_the_run_is_other_data(quick_fit,
     for file in second.glob("*/*_1.png"):
         Image.open(file).rotate(45).save(file)
     result = fibonet.test(run.folder, root=second)
-    assert sorted(result.predictions.paths) == sorted([*run.predictions.paths, "no_lesion/P900_0.png"])
+    assert result.predictions.paths == ["no_lesion/P900_0.png"]
     with pytest.raises(FibonetError, match="in the data folder"):
         fibonet.test(run.folder, output=first / "results")
 

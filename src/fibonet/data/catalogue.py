@@ -40,18 +40,19 @@ class KnownSet:
     """A public set. Folder names are in lower case.
 
     Attributes:
+        version: On Kaggle, where a publisher may change a set under its handle.
         extra_folders: Folders of the download that are not classes.
-        pooled: Its own test folder repeats training images.
     """
 
     handle: str
+    version: int
     class_folders: set[tuple[str, ...]]
     extra_folders: set[str] = field(default_factory=set)
-    pooled: bool = False
 
 
 _FELTRIN = KnownSet(
     "fernando2rad/brain-tumor-mri-images-44c",
+    1,
     {
         (f"{kind} {sequence}".lower(),)
         for kind in TUMOUR_TYPES
@@ -61,14 +62,16 @@ _FELTRIN = KnownSet(
 KNOWN_SETS = {
     "brain-4": KnownSet(
         "sartajbhuvaji/brain-tumor-classification-mri",
+        2,
         {(split, label) for split in ("training", "testing") for label in _FOUR_CLASSES},
-        pooled=True,
     ),
     "brain-15": _FELTRIN,
     "brain-44": _FELTRIN,
-    "br35h": KnownSet("ahmedhamada0/brain-tumor-detection", {("yes",), ("no",)}, {"pred", "br35h-mask-rcnn"}),
+    "br35h": KnownSet(
+        "ahmedhamada0/brain-tumor-detection", 12, {("yes",), ("no",)}, {"pred", "br35h-mask-rcnn"}
+    ),
     "brain-2-small": KnownSet(
-        "navoneel/brain-mri-images-for-brain-tumor-detection", {("yes",), ("no",)}, {"brain_tumor_dataset"}
+        "navoneel/brain-mri-images-for-brain-tumor-detection", 1, {("yes",), ("no",)}, {"brain_tumor_dataset"}
     ),
 }
 
@@ -97,7 +100,7 @@ def english_names(classes: list[str]) -> list[str]:
 
 def fetch(name: str, download: Callable[[str], str] | None = None) -> Path:
     """The folder of a known set, downloaded on first use."""
-    handle = KNOWN_SETS[name].handle
+    handle = f"{KNOWN_SETS[name].handle}/versions/{KNOWN_SETS[name].version}"
     if folder := fetched(name):
         return folder
     if download is None:
@@ -122,5 +125,5 @@ def fetched(name: str) -> Path | None:
 
 
 def _pointer(name: str) -> Path:
-    # kagglehub asks the server even for a set it has cached, so the place is remembered here.
+    # Runs look for their data here, without the network or kagglehub's slow import.
     return cache_folder("downloads") / f"{KNOWN_SETS[name].handle.replace('/', '--')}.txt"

@@ -65,7 +65,7 @@ def read_layout(root: Path, listing: Listing, patient_folders: bool | None) -> M
         *passed_over(sorted(masks), "named as masks"),
         *passed_over(listing.others, "that are not images"),
     ]
-    return Manifest(root, tidied(scans), pooled=bool(known and known.pooled), notes=notes)
+    return Manifest(root, tidied(scans), notes=notes)
 
 
 def _masks(paths: list[str]) -> set[str]:

@@ -33,13 +33,11 @@ class Manifest:
     """Scans in order of path.
 
     Attributes:
-        pooled: The set's own split is known to leak, and is used only on request.
         notes: What a user should know about how the set was read.
     """
 
     folder: Path
     scans: list[Scan]
-    pooled: bool = False
     synthetic: bool = False
     notes: list[str] = field(default_factory=list)
 

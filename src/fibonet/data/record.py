@@ -1,7 +1,7 @@
 """What a checkpoint remembers of its data: enough to preprocess, and to find its own split again."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
 from fibonet.data import groups
@@ -23,7 +23,8 @@ class DataRecord:
 
     Attributes:
         keys: For each part, the `row_keys` of its scans.
-        sketches: For `train` and `val`, the sketches of the scans that the model saw.
+        sketches: For each part, the sketches of its scans; for `excluded`, of those that are related to one.
+            Before format 4, only `train` and `val` have any.
         refit: After it was chosen, the model learnt from the validation set too.
         familiarity: What the training scans are like. None before format 3.
     """
@@ -39,13 +40,17 @@ class DataRecord:
 
     @classmethod
     def of(cls, source: Source, cohort: Cohort, split: Split) -> DataRecord:
+        met = {part: split.rows(part) for part in PARTS}
+        used = {split.groups[row] for row in split.rows(*PARTS)}
+        if related := [row for row in split.rows("excluded") if split.groups[row] in used]:
+            met["excluded"] = related
         return cls(
             classes=cohort.manifest.classes,
             preprocessing=cohort.preprocessing,
             source=source,
             split=summarise([split], cohort.keys),
             keys={part: [cohort.keys[row] for row in split.rows(part)] for part in PARTS},
-            sketches={part: sketches(cohort.thumbnails[split.rows(part)]) for part in ("train", "val")},
+            sketches={part: sketches(cohort.thumbnails[rows]) for part, rows in met.items()},
             familiarity=Familiarity.fit(*(_sample(cohort, split.rows(part)) for part in ("train", "val"))),
         )
 
@@ -53,6 +58,12 @@ class DataRecord:
     def split_has_earlier_groups(self) -> bool:
         """Whether the split rests on an earlier grouping rule. A random one rests on none."""
         return self.split["grouping_version"] != groups.VERSION and self.split["kind"] != "random"
+
+    def having_met(self, others: Mapping[str, Sequence[str]]) -> DataRecord:
+        """With the sketches of an earlier model that this one builds on."""
+        parts = [*self.sketches, *others]
+        merged = {part: [*self.sketches.get(part, ()), *others.get(part, ())] for part in parts}
+        return replace(self, sketches={part: list(dict.fromkeys(merged[part])) for part in parts})
 
     def rows(self, part: str, cohort: Cohort) -> list[int]:
         """Where the scans of one part are in `cohort`, which must have them all."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fibonet.data.cohort import Cohort
+from fibonet.data.four_class_set import is_public_four_class_set
 from fibonet.data.split_file import load_split
 from fibonet.data.splits import Split, SplitMethod, draw_fold, draw_split
 from fibonet.data.unseen import Sketches, without_seen
@@ -64,7 +65,7 @@ class SplitPlan:
         manifest, groups = cohort.manifest, cohort.groups
         if self.file:
             return load_split(manifest, groups, Path(self.file))
-        shares = self.val_fraction, self.test_fraction
+        shares, pooled = (self.val_fraction, self.test_fraction), is_public_four_class_set(cohort)
         if self.folds and self.fold:
-            return draw_fold(manifest, groups, self.method, *shares, self.seed, self.folds, self.fold)
-        return draw_split(manifest, groups, self.method, *shares, self.seed)
+            return draw_fold(manifest, groups, self.method, *shares, self.seed, self.folds, self.fold, pooled)
+        return draw_split(manifest, groups, self.method, *shares, self.seed, pooled)

@@ -71,8 +71,15 @@ def learnt_parts(scored: str, refit: bool) -> tuple[str, ...]:
 
 
 def draw_split(
-    manifest: Manifest, groups: Sequence[int], method: SplitMethod, val: float, test: float, seed: int
+    manifest: Manifest,
+    groups: Sequence[int],
+    method: SplitMethod,
+    val: float,
+    test: float,
+    seed: int,
+    pooled: bool = False,
 ) -> Split:
+    """With `pooled`, the set's own split is known to leak, and is used only on request."""
     shares = _shares(val, test)
     given = [scan.split for scan in manifest.scans]
     has_own = bool({"val", "test"}.intersection(given))
@@ -82,7 +89,7 @@ def draw_split(
         )
 
     notes = []
-    if method == "given" or (has_own and method == "grouped" and not manifest.pooled):
+    if method == "given" or (has_own and method == "grouped" and not pooled):
         kind = "given" if "test" in given else "grouped"
         parts = _without_overlap(given, groups)
         if excluded := Counter(old for old, new in zip(given, parts, strict=True) if old != new):
@@ -109,10 +116,11 @@ def draw_fold(
     seed: int,
     folds: int,
     fold: int,
+    pooled: bool = False,
 ) -> Split:
     """One of `folds` test sets. The rest is divided between training and validation as in `draw_split`."""
     given = {scan.split for scan in manifest.scans}
-    if method == "given" or ("test" in given and method == "grouped" and not manifest.pooled):
+    if method == "given" or ("test" in given and method == "grouped" and not pooled):
         raise FibonetError(
             f"{manifest.folder}: data.folds would train on a given test set. Use data.repeats to keep that "
             "set, or give data that has none, such as the training folder."

@@ -14,7 +14,7 @@ from fibonet.errors import FibonetError
 Sketches = Mapping[str, Sequence[str]]
 
 
-def seen_before(cohort: Cohort, sketches: Sketches, part: str) -> NDArray[np.bool_]:
+def _seen_before(cohort: Cohort, sketches: Sketches, part: str) -> NDArray[np.bool_]:
     """The epoch and the temperature were chosen on the validation images, so for a test those count too."""
     return are_copies(cohort.thumbnails, [*sketches["train"], *(sketches["val"] if part == "test" else ())])
 
@@ -24,7 +24,7 @@ def without_seen(split: Split, cohort: Cohort, sketches: Sketches) -> Split:
     parts, groups = np.array(split.parts, object), np.array(split.groups)
     labels = np.array([scan.label for scan in split.manifest.scans])
     for part in ("val", "test"):
-        seen = seen_before(cohort, sketches, part)
+        seen = _seen_before(cohort, sketches, part)
         if split.kind != "random":
             seen = np.isin(groups, groups[seen & (parts == part)])
         before, after = (set(labels[(parts == part) & rows]) for rows in (True, ~seen))

@@ -24,7 +24,10 @@ class SeriesPredictor(ScanPredictor):
         records = [member.data for member in members.values()]
 
         def united(tables: list[dict[str, list[str]]]) -> dict[str, list[str]]:
-            return {part: sorted({entry for table in tables for entry in table[part]}) for part in tables[0]}
+            parts = {part for table in tables for part in table}
+            return {
+                part: sorted({entry for table in tables for entry in table.get(part, ())}) for part in parts
+            }
 
         keys, sketches = united([r.keys for r in records]), united([r.sketches for r in records])
         # The last was trained latest, so it knows where the data is now.

@@ -68,7 +68,7 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
         extractors = network_extractors(config.extractors, size, crop, config.search.families, device, bf16)
     else:
         extractors = region_extractors(config.regions, size, crop)
-    plan = replace(data.plan, seen=extractors.seen) if extractors.seen["train"] else data.plan
+    plan = replace(data.plan, seen=extractors.seen) if extractors.seen else data.plan
 
     def run_one(own: EnsembleConfig, own_plan: SplitPlan, folder: RunFolder) -> Result:
         experiment = _Experiment(own, data, own_plan.draw(data.cohort), extractors, device, bf16)
@@ -157,13 +157,11 @@ class _Experiment:
         for name in winner.extractors if settings.score_test else ():
             # Through the cache, which `predict` only reads.
             self._vectors(name, self.split.rows("test"), 0)
-        own, seen = record.sketches, self.extractors.seen
-        sketches = {
-            "train": own["train"] + seen["train"] + own["val"] * settings.refit,
-            "val": own["val"] + seen["val"],
-        }
+        record = record.having_met(self.extractors.seen)
+        if settings.refit:
+            record = record.having_met({"train": record.sketches["val"]})
         return EnsemblePredictor(
-            replace(record, sketches=sketches, refit=settings.refit),
+            replace(record, refit=settings.refit),
             [self.extractors.by_name[name] for name in winner.extractors],
             pipeline,
             winner.temperature,

@@ -93,11 +93,11 @@ class RegionSettings:
 
 @dataclass
 class Extractors:
-    """`seen` has the sketches of the images that any of them was trained or validated on."""
+    """`seen` has the sketches of the images that their runs have met, by part."""
 
     by_name: dict[str, Extractor] = field(default_factory=dict)
     families: dict[str, str] = field(default_factory=dict)
-    seen: dict[str, list[str]] = field(default_factory=lambda: {"train": [], "val": []})
+    seen: dict[str, list[str]] = field(default_factory=dict)
 
     def rest(self, extractor: Extractor) -> None:
         """Many would not fit in memory together, and loading one again is quick beside using it."""
@@ -132,8 +132,8 @@ def network_extractors(
                 extractor = NetworkExtractor(
                     name, checkpoint.architecture, preprocessing, device, bf16, checkpoint.weights
                 )
-                for part, own in loaded.seen.items():
-                    own += checkpoint.data.sketches[part]
+                for part, sketches in checkpoint.data.sketches.items():
+                    loaded.seen.setdefault(part, []).extend(sketches)
             else:
                 backbone = Backbone(str(spec.name), spec.pretrained, weights_file=spec.weights_file)
                 preprocessing = Preprocessing(spec.image_size or size or backbone.default_size, crop=crop)

@@ -16,7 +16,7 @@ from fibonet.errors import FibonetError
 from fibonet.evaluation.scoring import Trial, score, spread
 from fibonet.inference.exported import OnnxPredictor
 from fibonet.inference.loading import load_predictor
-from fibonet.inference.scans import ScanPredictor
+from fibonet.inference.scans import ScanPredictor, Training
 from fibonet.inference.series import SeriesPredictor
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import PathLike, require_outside
@@ -82,9 +82,10 @@ def _score(
 
     own_split = _is_own_data(data, root, cohort)
     if not own_split:
-        cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map or {})
+        own_data = _own_data(data)
+        cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map or {}, own_data)
         metrics["notes"] = cohort.manifest.notes
-        trial = predictor.trial(cohort, rows, _training(data))
+        trial = predictor.trial(cohort, rows, _training(data, "test", own_data))
     elif class_map:
         raise FibonetError("data.class_map is for other data. Leave it out, or give another --data.root.")
     elif isinstance(predictor, SeriesPredictor) and home:
@@ -149,18 +150,22 @@ def _is_own_data(data: DataRecord, root: PathLike | None, cohort: Cohort) -> boo
 
 
 def _own_trial(part: str, predictor: ScanPredictor, cohort: Cohort) -> Trial:
-    rows, training = predictor.data.rows(part, cohort), None
-    with suppress(FibonetError):
-        training = cohort, predictor.data.learnt_rows(part, cohort)
-    return predictor.trial(cohort, rows, training)
+    return predictor.trial(cohort, predictor.data.rows(part, cohort), _training(predictor.data, part, cohort))
 
 
-def _training(data: DataRecord) -> tuple[Cohort, list[int]] | None:
-    """The run's training images, for the baselines, if they are still in their place. Nothing is fetched."""
+def _own_data(data: DataRecord) -> Cohort | None:
+    """If it is still in its place, and readable. Nothing is fetched."""
     with suppress(FibonetError, OSError):
         if data.source.is_at_hand:
             cohort = Cohort(data.source.load(), data.preprocessing)
-            return cohort, data.learnt_rows("test", cohort)
+            return cohort if cohort.keys else None
+    return None
+
+
+def _training(data: DataRecord, part: str, cohort: Cohort | None) -> Training:
+    """The images that the model has learnt, for the baselines, if `cohort` has them all."""
+    with suppress(FibonetError):
+        return (cohort, data.learnt_rows(part, cohort)) if cohort else None
     return None
 
 

@@ -74,11 +74,12 @@ class Teacher:
         record = DataRecord.of(data.source, data.cohort, split)
         # What the teacher's extractors saw in other data is no test of the student either.
         ours = {*record.sketches["train"], *record.sketches["val"]}
-        sketches = {
-            part: listed + [sketch for sketch in known.sketches[part] if sketch not in ours]
-            for part, listed in record.sketches.items()
-        }
-        data.record = replace(record, sketches=sketches)
+        data.record = record.having_met(
+            {
+                part: [sketch for sketch in known.sketches[part] if sketch not in ours]
+                for part in known.sketches
+            }
+        )
 
         rows = split.rows("train")
         vectors = {own.key: extract(own, sights_of(data.cohort, rows)) for own in self._extractors}
