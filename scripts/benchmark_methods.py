@@ -27,6 +27,7 @@ from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
+from fibonet.cli.allocator import keep_freed_memory
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.data.reading import Reader
 from fibonet.ensembles.candidates import Validation
@@ -41,7 +42,7 @@ from fibonet.features.regions import Foreground, TsallisRegions
 from fibonet.models import Backbone, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
 from fibonet.training.embedder import extract
-from fibonet.training.hardware import has_native_bf16, keep_freed_memory, pick_device
+from fibonet.training.hardware import has_native_bf16, pick_device
 from fibonet.workflows.ensemble_choice import grids_of
 from fibonet.workflows.ensemble_config import EnsembleConfig
 

@@ -8,6 +8,7 @@ import pytest
 import fibonet
 from fibonet.data.catalogue import english_names
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.preprocessing import thumbnail
 
 
 def load(root, **settings):
@@ -76,6 +77,15 @@ def test_no_patient_is_in_two_parts(real_data):
 
 def test_an_overlapping_set_is_tested_without_the_images_seen(real_data, quick_fit):
     run = quick_fit(**{"data.root": real_data / "brain-2-small", "trainer.max_epochs": 1}).folder
-    split = fibonet.test(run, root=real_data / "br35h").metrics["split"]
+    result = fibonet.test(run, root=real_data / "br35h")
+    split = result.metrics["split"]
     assert split["left_out"]["seen"] > 1200  # most of them flipped or turned
-    assert split["images"]["test"] > 500
+    assert split["images"]["test"] > 100
+    scored, met = (
+        np.stack([thumbnail(file.read_bytes()).ravel() for file in files])
+        for files in (
+            [real_data / "br35h" / path for path in result.predictions.paths],
+            real_data.glob("brain-2-small/*/*"),
+        )
+    )
+    assert np.corrcoef(scored, met)[: len(scored), len(scored) :].max() < 0.99

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from fibonet.cli.allocator import keep_freed_memory
 from fibonet.cli.parser import build_parser
 from fibonet.errors import FibonetError
 
@@ -18,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("fibonet"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
+    if arguments and arguments[0] in _RUN_NETWORKS:
+        keep_freed_memory()
     try:
         if arguments and arguments[0] in _WITH_OWN_PARSER:
             from fibonet.cli.summary import print_result
@@ -77,14 +80,14 @@ def _score(parsed: argparse.Namespace) -> None:
 
     command = score.test if parsed.command == "test" else score.validate
     class_map = parse_class_map(parsed.class_map) if parsed.class_map else None
-    patients = parsed.patient_pattern, parsed.patient_folders
-    print_result(command(parsed.run or parsed.ckpt_path, parsed.root, parsed.output, class_map, *patients))
+    run, patients = parsed.run or parsed.ckpt_path, (parsed.patient_pattern, parsed.patient_folders)
+    print_result(command(run, parsed.root, parsed.output, class_map, *patients, parsed.accelerator))
 
 
 def _predict(parsed: argparse.Namespace) -> None:
     from fibonet.workflows.predict import predict
 
-    predictions = predict(parsed.run, parsed.inputs, parsed.output)
+    predictions = predict(parsed.run, parsed.inputs, parsed.output, parsed.accelerator)
     if parsed.output:
         print(f"Classified {len(predictions.paths)} inputs into {parsed.output}")
         return
@@ -152,6 +155,7 @@ def _configs(parsed: argparse.Namespace) -> None:
     print(*configs(parsed.output), *[f"Copied to {parsed.output}"] * bool(parsed.output), sep="\n")
 
 
+_RUN_NETWORKS = {"fit", "ensemble", "sweep", "validate", "test", "predict", "gradcam"}
 _WITH_OWN_PARSER = {"fit": _fit, "ensemble": _ensemble, "grade": _grade}
 _HANDLERS = {
     "export": _export,

@@ -27,11 +27,14 @@ def build_parser() -> argparse.ArgumentParser:
         add("--data.class_map", dest="class_map", metavar="A=B,...", help="its classes as the model's")
         _add_patient_flags(command)
         add("--output", metavar="DIR", help="a new folder for scores, predictions and report")
+        _add_accelerator_flag(command)
 
-    add = commands.add_parser("predict", help="classify files or folders").add_argument
+    command = commands.add_parser("predict", help="classify files or folders")
+    add = command.add_argument
     add("run", metavar="RUN", help=f"{_RUN}, or an exported file")
     add("inputs", nargs="+", metavar="INPUT", help="images, DICOM files, volumes, folders or zip archives")
     add("--output", metavar="FILE.csv", help="the table to write; without it, rows are printed")
+    _add_accelerator_flag(command)
 
     command = commands.add_parser(
         "audit", help="find copies, label conflicts, groups and shortcuts in a data set"
@@ -48,9 +51,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--format", choices=["text", "csv", "markdown", "latex"], default="text", help="how to print it")
     add("--output", metavar="DIR", help="a new folder for the tables in every format, and the figures")
 
-    add = commands.add_parser(
-        "gradcam", help="draw where networks look, and score that on masks"
-    ).add_argument
+    command = commands.add_parser("gradcam", help="draw where networks look, and score that on masks")
+    add = command.add_argument
     add("runs", nargs="+", metavar="RUN", help=f"{_RUN}; several stand side by side")
     add(
         "--input",
@@ -68,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--part", choices=["val", "test"], help="the held-out set; by default test, once that is scored")
     add("--data.root", dest="root", metavar="PATH", help="the runs' data, if it has moved")
     add("--count", type=int, default=6, metavar="N", help="scans in each gallery (default: %(default)s)")
+    _add_accelerator_flag(command)
 
     add = commands.add_parser(
         "sweep",
@@ -101,6 +104,16 @@ def build_parser() -> argparse.ArgumentParser:
     add = commands.add_parser("configs", help="list the configs that come with fibonet").add_argument
     add("--output", metavar="DIR", help="a new folder for copies to edit")
     return parser
+
+
+def _add_accelerator_flag(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--accelerator",
+        "--trainer.accelerator",
+        default="auto",
+        metavar="NAME",
+        help="cpu, gpu, cuda:N or mps; by default the GPU, if there is one",
+    )
 
 
 def _add_patient_flags(command: argparse.ArgumentParser) -> None:

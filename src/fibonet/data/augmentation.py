@@ -1,6 +1,5 @@
 """Training-time augmentation. No other module imports albumentations."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fibonet.data.preprocessing import Pixels
+from fibonet.environment import environment
 from fibonet.errors import FibonetError
 
 DEFAULT_AUGMENTATIONS: list[dict[str, Any]] = [
@@ -33,8 +33,8 @@ class Augmentation:
 
     def __init__(self, steps: Sequence[dict[str, Any]], size: int) -> None:
         # Without this, the import asks PyPI for a newer version.
-        os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
-        import albumentations
+        with environment(NO_ALBUMENTATIONS_UPDATE="1"):
+            import albumentations
 
         self._arguments = steps, size
         self._pipeline = albumentations.Compose([_transform(albumentations, step, size) for step in steps])

@@ -1,5 +1,6 @@
 """The one LightningDataModule."""
 
+import sys
 from functools import cached_property
 from typing import Any
 
@@ -166,7 +167,17 @@ class ScanDataModule(LightningDataModule):
             sampler=orders,
             num_workers=workers,
             persistent_workers=workers > 0,
+            multiprocessing_context=_worker_context() if workers else None,
             pin_memory=self._on_cuda,
             # Its own generator, or each new iterator would shift the stream that dropout draws from.
             generator=torch.Generator(),
         )
+
+
+def _worker_context() -> Any:
+    """Python's default ways import the user's script again, which fails unless it has a `__main__` guard."""
+    if sys.platform == "linux":
+        return "fork"
+    from joblib.externals.loky.backend import get_context
+
+    return get_context("loky")

@@ -39,6 +39,11 @@ _DIAGONAL: Any = {"color": "#999", "linewidth": 0.6, "linestyle": "--"}
 _COLUMN_INCHES = 3.4
 _DPI = 300
 _MOST_NUMBERED_CLASSES = 60
+# Not `train/loss`, whose smoothing, weights or teacher set it on another scale than `val/loss`.
+_CURVE_COLUMNS = {
+    "cross-entropy": {"train": "train/cross_entropy", "val": "val/loss"},
+    "accuracy": {"train": "train/accuracy", "val": "val/accuracy"},
+}
 
 
 @contextmanager
@@ -172,13 +177,13 @@ def _curves(named: Mapping[str, tuple[str, Sequence[Curves]]], prefix: str) -> F
         {"color": _COLOURS[i % len(_COLOURS)], "linestyle": _DASHES[i // len(_COLOURS) % len(_DASHES)]}
         for i in range(len(named))
     ]
-    for axes, metric in zip(panels, ("loss", "accuracy"), strict=True):
+    for axes, (label, columns) in zip(panels, _CURVE_COLUMNS.items(), strict=True):
         for (part, members), style in zip(named.values(), styles, strict=True):
             for curves in members:
-                values = curves.get(f"{part}/{metric}", {})
+                values = curves.get(columns[part], {})
                 marker, width = "o" if len(values) == 1 else "", 1.2 if len(members) == 1 else 0.6
                 axes.plot(list(values), list(values.values()), marker=marker, linewidth=width, **style)
-        axes.set(xlabel="Epoch", ylabel=(prefix + metric).capitalize())
+        axes.set(xlabel="Epoch", ylabel=(prefix + label).capitalize())
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     handles = [Line2D([], [], **style) for style in styles]
     figure.legend(handles, [short_name(name) for name in named], loc="outside lower center", ncols=2)

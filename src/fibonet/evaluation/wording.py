@@ -47,9 +47,26 @@ def details(metrics: Mapping[str, Any], part: str) -> list[str]:
             f"Over the {len(metrics['series']['runs'])} runs: mean {series['mean']['accuracy']:.3f}, "
             f"standard deviation {number(series['std']['accuracy'])}."
         )
+    if gap := _validation_gap(metrics):
+        lines.append(gap)
     if scores.get("groups", _FEW_GROUPS) < _FEW_GROUPS:
         lines.append(f"With only {scores['groups']} independent group(s), intervals may be too narrow.")
     return lines
+
+
+def _validation_gap(metrics: Mapping[str, Any]) -> str | None:
+    """Why the validation accuracy is not the one that training showed for the same epoch."""
+    training = metrics.get("training", {})
+    shown = training.get("val_accuracy")
+    if shown is None or "val" not in metrics or metrics["split"]["kind"] == "other":
+        return None
+    if number(shown) == number(metrics["val"]["accuracy"]) and training["epoch"] == training["epochs"]:
+        return None
+    causes = ["without flip averaging"] if metrics.get("flip_average") else []
+    if training["precision"] != "32-true":
+        causes.append(f"in {training['precision']} precision")
+    line = f"Scores are of epoch {training['epoch']}, whose val/accuracy in training was {number(shown)}"
+    return f"{line}, as that is computed {' and '.join(causes)}." if causes else f"{line}."
 
 
 def _accuracy(scores: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""A frozen network as an extractor: an image's vector is what its last linear layer would be given."""
+"""A frozen network as an extractor: an image's vector is what its head would be given."""
 
 import hashlib
 from collections.abc import Mapping
@@ -16,7 +16,8 @@ from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.data.similarity import Vectors
 from fibonet.errors import FibonetError
 from fibonet.features.extractor import Extractor
-from fibonet.models.architecture import Architecture, as_input, batch_size_for, head_of, with_fast_layout
+from fibonet.models.architecture import Architecture, as_input, batch_size_for, with_fast_layout
+from fibonet.models.probing import checked_probe, head_of
 from fibonet.storage import write_tensors
 
 # Part of the cache key. Whatever changes a vector needs a new version.
@@ -34,6 +35,7 @@ class NetworkExtractor(Extractor):
     bf16: bool
     weights: Mapping[str, Tensor] | Path | None = None
     key: str = ""
+    probe: list[float] | None = None
 
     def __post_init__(self) -> None:
         self.batch_size = batch_size_for(self.preprocessing.size, self.device)
@@ -51,16 +53,21 @@ class NetworkExtractor(Extractor):
             # So that random weights are the same each time.
             torch.default_generator.manual_seed(0)
             network = self.architecture.assemble(2, self.preprocessing.size, blank=self.weights is not None)
-        network.set_submodule(head_of(network), nn.Identity())
+        if not isinstance(self.weights, Path):
+            network.set_submodule(head_of(network, self.preprocessing.size), nn.Identity())
         if self.weights is not None:
             try:
                 state = self.weights
                 if isinstance(state, Path):
                     state = torch.load(state, map_location="cpu", weights_only=True)
+                    # The file lacks the head, and so says which layer the classifier's features came from.
+                    (head,) = {name.rpartition(".")[0] for name in network.state_dict().keys() - state.keys()}
+                    network.set_submodule(head, nn.Identity())
                 network.load_state_dict({name: state[name] for name in network.state_dict()})
             except Exception as error:  # A cut or foreign file can fail in any way.
                 where = self.weights if isinstance(self.weights, Path) else self.name
                 raise FibonetError(f"The weights in {where} are missing or damaged. Restore them.") from error
+        self.probe = checked_probe(self.architecture, network, self.preprocessing.size, self.probe, self.name)
         return with_fast_layout(network, self.device).eval().requires_grad_(False)
 
     def embed(self, images: Pixels) -> Vectors:
@@ -89,6 +96,7 @@ class NetworkExtractor(Extractor):
             "network": self.architecture.to_plain(),
             "preprocessing": asdict(self.preprocessing),
             "bf16": self.bf16,
+            "probe": self.probe,
         }
 
     @classmethod
@@ -100,6 +108,7 @@ class NetworkExtractor(Extractor):
             Preprocessing(**plain["preprocessing"]),
         )
         file = folder / Path(f"{plain['key']}.pt").name
+        bf16 = plain["bf16"] and has_bf16
         return cls(
-            plain["name"], architecture, preprocessing, device, plain["bf16"] and has_bf16, file, file.stem
+            plain["name"], architecture, preprocessing, device, bf16, file, file.stem, plain.get("probe")
         )

@@ -21,7 +21,7 @@ from fibonet.features.regions import RegionExtractor
 from fibonet.inference.scans import Training
 from fibonet.inference.vectors import VectorPredictor
 from fibonet.runs.predictions import Probabilities
-from fibonet.training.hardware import has_native_bf16, keep_freed_memory
+from fibonet.training.hardware import has_native_bf16
 
 
 @dataclass
@@ -74,7 +74,6 @@ class EnsemblePredictor(VectorPredictor):
 
     @classmethod
     def load(cls, folder: Path, stored: dict[str, Any], device: torch.device) -> EnsemblePredictor:
-        keep_freed_memory()
         extractors = [
             RegionExtractor.load(own)
             if own["kind"] == "regions"

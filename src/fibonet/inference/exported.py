@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -9,20 +10,28 @@ import numpy as np
 from fibonet.data.familiarity import Familiarity
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.data.reading import usable_cores
+from fibonet.environment import environment
 from fibonet.errors import FibonetError
 from fibonet.inference.pixels import ImagePredictor, batches
 from fibonet.runs.predictions import Probabilities
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY, INPUT, OUTPUT = "fibonet", "images", "probabilities"
 _BATCH_PIXELS = 2**17
 
 
+def without_telemetry() -> AbstractContextManager[None]:
+    """ONNX Runtime reads this once, as it is imported."""
+    return environment(ORT_DISABLE_TELEMETRY="1")
+
+
 class OnnxPredictor(ImagePredictor):
     def __init__(self, file: Path) -> None:
-        import onnxruntime
+        with without_telemetry():
+            import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
+            # For Windows, whose telemetry ignores the variable.
+            onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = usable_cores(), 4
         # Waiting threads would otherwise take the cores from those that decode.

@@ -42,8 +42,8 @@ def load_predictor(run: PathLike, accelerator: str = "auto") -> Predictor:
     return EnsemblePredictor.load(folder.model, stored, pick_device(accelerator))
 
 
-def load_scan_predictor(run: PathLike) -> ScanPredictor:
-    return cast("ScanPredictor", load_predictor(run))
+def load_scan_predictor(run: PathLike, accelerator: str) -> ScanPredictor:
+    return cast("ScanPredictor", load_predictor(run, accelerator))
 
 
 def load_network(run: PathLike, accelerator: str = "auto") -> NetworkPredictor:

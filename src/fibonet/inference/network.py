@@ -16,9 +16,9 @@ from fibonet.inference.pixels import batches
 from fibonet.inference.scans import PixelPredictor
 from fibonet.models.architecture import as_input, batch_size_for, with_fast_layout
 from fibonet.models.mirrored import Mirrored
+from fibonet.models.probing import checked_probe
 from fibonet.runs.predictions import Probabilities
 from fibonet.training.checkpoint import Checkpoint
-from fibonet.training.hardware import keep_freed_memory
 
 _THREAD_COUNT = threading.RLock()
 
@@ -28,10 +28,10 @@ class NetworkPredictor(PixelPredictor):
 
     Attributes:
         model: What answers: `network`, with flip averaging if the run has it.
+        probe: As in `Checkpoint`, but from the class that is imported now.
     """
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
-        keep_freed_memory()
         self.checkpoint = checkpoint
         self.data = checkpoint.data
         self.device = device
@@ -45,6 +45,9 @@ class NetworkPredictor(PixelPredictor):
             raise FibonetError(
                 f"{checkpoint.file}: the weights do not fit its network. Use another."
             ) from error
+        self.probe = checked_probe(
+            checkpoint.architecture, network, self.preprocessing.size, checkpoint.probe, checkpoint.file
+        )
         self.network = with_fast_layout(network, device).eval()
         self.model = Mirrored(self.network) if checkpoint.settings["model.flip_average"] else self.network
 

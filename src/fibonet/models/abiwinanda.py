@@ -38,6 +38,9 @@ class AbiwinandaNet(nn.Module):
         self.dense = nn.Sequential(nn.Flatten(), nn.Linear(_FILTERS * _GRID**2, _HIDDEN), nn.ReLU())
         self.head = nn.Linear(_HIDDEN, num_classes)
 
+    def get_classifier(self) -> nn.Module:
+        return self.head
+
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[2:] != (_SIZE, _SIZE):
             images = F.interpolate(images, _SIZE, mode="bilinear", antialias=True)

@@ -1,12 +1,13 @@
 """A network's description, apart from its weights: what a config names and a checkpoint stores."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from fibonet.errors import FibonetError
+from fibonet.errors import FibonetError, some
 
 DEFAULT_SIZE = 96
 _BATCH_PIXELS = 2**18
@@ -19,15 +20,23 @@ class Architecture(ABC):
     loading one never imports a module of its choosing.
     """
 
-    _by_name: ClassVar[dict[str, type[Architecture]]] = {}
+    _known: ClassVar[dict[str, dict[str, type[Architecture]]]] = defaultdict(dict)
 
     def __init_subclass__(cls) -> None:
-        Architecture._by_name[cls._stored_name()] = cls
+        Architecture._known[cls._stored_name()][cls._place()] = cls
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("fibonet.")
 
     @classmethod
     def _stored_name(cls) -> str:
-        # Without the module, which may move; but a user's class never takes the place of one of ours.
-        return f"fibonet.{cls.__name__}" if cls.__module__.startswith("fibonet.") else cls.__name__
+        # A user's class never takes the place of one of ours.
+        return f"fibonet.{cls.__name__}" if cls.is_built_in() else cls.__name__
+
+    @classmethod
+    def _place(cls) -> str:
+        return f"{cls.__module__}.{cls.__qualname__}"
 
     @abstractmethod
     def build(self, num_classes: int) -> nn.Module:
@@ -52,29 +61,33 @@ class Architecture(ABC):
         return None
 
     def to_plain(self) -> dict[str, Any]:
-        return {"name": self._stored_name(), "options": dict(vars(self))}
+        return {"name": self._stored_name(), "place": self._place(), "options": dict(vars(self))}
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> Architecture:
-        if plain["name"] not in Architecture._by_name:
+        """The class at the stored place or, as modules move, the only one of the stored name."""
+        name, namesakes = plain["name"], Architecture._known[plain["name"]]
+        found = [namesakes[plain["place"]]] if plain.get("place") in namesakes else list(namesakes.values())
+        if not found:
             raise FibonetError(
-                f"The network {plain['name']!r} is unknown. Upgrade fibonet or, if the network is your own, "
+                f"The network {name!r} is unknown. Upgrade fibonet or, if the network is your own, "
                 "import its class in Python before loading the run."
             )
-        return Architecture._by_name[plain["name"]](**plain["options"])
+        if len(found) > 1:
+            raise FibonetError(
+                f"The network {name!r} could be any of {some(namesakes)}. Import only the trained one."
+            )
+        try:
+            return found[0](**plain["options"])
+        except TypeError as error:
+            raise FibonetError(
+                f"{found[0]._place()} has other options than the {name!r} that was trained. Import that one."
+            ) from error
 
 
 def as_input(images: Tensor) -> Tensor:
     """8-bit images (N, H, W) as a network takes them."""
     return images.unsqueeze(1) / 255
-
-
-def head_of(network: nn.Module) -> str:
-    """The name of the last linear layer, whose input is the network's features."""
-    linear = [name for name, module in network.named_modules() if isinstance(module, nn.Linear)]
-    if not linear:
-        raise FibonetError(f"{type(network).__name__} has no features to share. End it with a linear layer.")
-    return linear[-1]
 
 
 def batch_size_for(image_size: int, device: torch.device) -> int:

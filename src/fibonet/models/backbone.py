@@ -105,6 +105,9 @@ class BackboneNet(nn.Module):
         self.encoder.train(mode and not self.frozen)
         return self
 
+    def get_classifier(self) -> nn.Module:
+        return self.head
+
     def forward_features(self, images: Tensor) -> Tensor:
         return self.encoder(images)
 

@@ -37,6 +37,9 @@ class HypercolumnNet(nn.Module):
         self.dense = nn.Sequential(_dense(sum(_WIDTHS)), nn.Dropout(_DROPOUT), _dense(_HIDDEN))
         self.head = nn.Linear(_HIDDEN, num_classes)
 
+    def get_classifier(self) -> nn.Module:
+        return self.head
+
     def forward(self, images: Tensor) -> Tensor:
         maps, means = images.expand(-1, 3, -1, -1), []
         for stage in self.stages:

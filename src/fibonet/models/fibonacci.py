@@ -73,6 +73,9 @@ class FibonacciNet(nn.Module):
         self.dropout = nn.Dropout(options.dropout)
         self.head = nn.Linear(WIDTHS[options.blocks - 1], num_classes)
 
+    def get_classifier(self) -> nn.Module:
+        return self.head
+
     def forward_features(self, images: Tensor) -> Tensor:
         second = self.blocks[1](self.blocks[0](images))
         third = self.blocks[2](second)

@@ -19,7 +19,7 @@ from fibonet.runs.predictions import Place
 from fibonet.storage import DRAFTS, locked, require_free, write_json, write_text
 
 # Covers every file of the folder but the checkpoints, which carry their own.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CONFIG_HEADER = "# fibonet run, format"
 METHOD_FIGURES = ("regions", "ranking")
 _FIGURES = ("confusion", "roc", "reliability", "curves", *METHOD_FIGURES)

@@ -15,7 +15,7 @@ from fibonet.errors import FibonetError
 from fibonet.models import Architecture
 from fibonet.storage import write_tensors
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # What was in force before each of these became a setting.
 _EARLIER_SETTINGS = {
     "model.optimizer": "adamw",
@@ -27,7 +27,12 @@ _EARLIER_SETTINGS = {
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`temperature` is None until a run finishes, and in format 1."""
+    """A network and what it was trained on.
+
+    Attributes:
+        temperature: None until a run finishes, and in format 1.
+        probe: For a finished network of the user's own, its `checked_probe`.
+    """
 
     file: Path
     architecture: Architecture
@@ -37,6 +42,7 @@ class Checkpoint:
     epochs: int
     seconds: float
     temperature: float | None
+    probe: list[float] | None
 
 
 def checkpoint_entries(
@@ -56,16 +62,17 @@ def checkpoint_entries(
     }
 
 
-def with_temperature(checkpoint: Checkpoint, temperature: float) -> Checkpoint:
-    """Writes the temperature into the checkpoint's file."""
+def finished(checkpoint: Checkpoint, temperature: float, probe: list[float] | None) -> Checkpoint:
+    """Writes both into the checkpoint's file."""
     stored = torch.load(checkpoint.file, map_location="cpu", weights_only=True)
     stored["fibonet"] |= {
         "format_version": FORMAT_VERSION,
         "version": __version__,
         "temperature": temperature,
+        "probe": probe,
     }
     write_tensors(checkpoint.file, stored)
-    return replace(checkpoint, temperature=temperature)
+    return replace(checkpoint, temperature=temperature, probe=probe)
 
 
 def read_checkpoint(file: Path) -> Checkpoint:
@@ -96,6 +103,7 @@ def read_checkpoint(file: Path) -> Checkpoint:
             epochs=stored["epoch"] + 1,
             seconds=own.get("seconds", 0.0),
             temperature=own.get("temperature"),
+            probe=own.get("probe"),
         )
     except FibonetError as error:
         raise FibonetError(f"{file}: {error}") from error

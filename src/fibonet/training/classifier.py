@@ -1,6 +1,7 @@
 """The one LightningModule. It trains any network."""
 
 import time
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from torchmetrics.classification import MulticlassAccuracy
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.errors import FibonetError
 from fibonet.models.architecture import as_input, with_fast_layout
+from fibonet.models.probing import head_of
 from fibonet.training.checkpoint import checkpoint_entries
 from fibonet.training.distillation import Distillation
 from fibonet.training.losses import ClassificationLoss
@@ -23,7 +25,7 @@ from fibonet.training.muon import Muon
 from fibonet.training.recipe import Recipe
 from fibonet.training.schedules import paper_factor, warmup_linear_factor
 
-METRICS = ("train/loss", "train/accuracy", "val/loss", "val/accuracy")
+METRICS = ("train/loss", "train/accuracy", "val/loss", "val/accuracy", "train/cross_entropy")
 
 
 class Classifier(LightningModule):
@@ -44,7 +46,11 @@ class Classifier(LightningModule):
         self.loss = ClassificationLoss(recipe.loss, class_counts, recipe.label_smoothing, recipe.focal_gamma)
         self.distillation = (
             Distillation(
-                self.network, lesson.features.shape[1], recipe.teacher_answers, recipe.teacher_features
+                self.network,
+                self.head,
+                lesson.features.shape[1],
+                recipe.teacher_answers,
+                recipe.teacher_features,
             )
             if lesson
             else None
@@ -53,7 +59,12 @@ class Classifier(LightningModule):
         self.train_accuracy = MulticlassAccuracy(classes, average="micro", validate_args=False)
         self.val_accuracy = self.train_accuracy.clone()
         self.train_loss = MeanMetric(nan_strategy="disable")
+        self.train_cross_entropy = self.train_loss.clone()
         self.val_loss = self.train_loss.clone()
+
+    @cached_property
+    def head(self) -> str:
+        return head_of(self.network, self.data.preprocessing.size)
 
     def setup(self, stage: str) -> None:
         # Torch's global pruning cannot flatten channels-last weights.
@@ -80,6 +91,9 @@ class Classifier(LightningModule):
         self.train_loss.update(loss.detach().expand(len(targets)))
         self.train_accuracy.update(logits.argmax(dim=1), targets)
         self._log_each_epoch("train", self.train_accuracy, self.train_loss)
+        # The loss may be smoothed, weighted or a teacher's. This one compares with the validation loss.
+        self.train_cross_entropy.update(F.cross_entropy(logits.detach().float(), targets, reduction="none"))
+        self.log("train/cross_entropy", self.train_cross_entropy, on_step=False, on_epoch=True)
         return loss
 
     def on_train_epoch_end(self) -> None:

@@ -5,15 +5,15 @@ from typing import cast
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fibonet.models.architecture import head_of
-
 
 class Distillation(nn.Module):
     """A teacher knows its training labels by heart, so most of what it adds lies in its features."""
 
-    def __init__(self, student: nn.Module, teacher_width: int, answers: float, features: float) -> None:
+    def __init__(
+        self, student: nn.Module, head: str, teacher_width: int, answers: float, features: float
+    ) -> None:
         super().__init__()
-        self.head, self.answers, self.features = head_of(student), answers, features
+        self.head, self.answers, self.features = head, answers, features
         width = cast(nn.Linear, student.get_submodule(self.head)).in_features
         self.translation = nn.Linear(width, teacher_width)
 

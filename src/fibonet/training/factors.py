@@ -8,8 +8,6 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from fibonet.models.architecture import head_of
-
 log = logging.getLogger(__name__)
 
 
@@ -35,7 +33,7 @@ class FactoredHead(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._projection = self._projection.to(pl_module.device)
-        self._parameters = list(pl_module.network.get_submodule(head_of(pl_module.network)).parameters())
+        self._parameters = list(pl_module.network.get_submodule(pl_module.head).parameters())
 
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Any) -> None:
         self._project([own.grad for own in self._parameters])

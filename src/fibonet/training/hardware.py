@@ -1,19 +1,30 @@
 """What this machine does quickly."""
 
-import ctypes
-import platform
+import re
 from typing import Literal
 
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+from fibonet.errors import FibonetError
 
 
 def pick_device(accelerator: str = "auto") -> torch.device:
-    if accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available():
-        return torch.device("cuda")
-    if accelerator in ("auto", "gpu", "mps") and torch.backends.mps.is_available():
+    """For auto, cpu, gpu, mps, cuda or one GPU such as cuda:1. Only `auto` falls back on the CPU."""
+    name = accelerator.casefold()
+    kind, _, index = name.partition(":")
+    if not re.fullmatch(r"auto|cpu|gpu|mps(:0)?|cuda(:\d+)?", name):
+        raise FibonetError(
+            f"The accelerator {accelerator!r} is unknown. Choose auto, cpu, gpu, cuda:N or mps."
+        )
+    if kind in ("auto", "gpu", "cuda") and torch.cuda.is_available():
+        if not index:
+            return torch.device("cuda")
+        if int(index) < torch.cuda.device_count():
+            return torch.device("cuda", int(index))
+    if kind in ("auto", "gpu", "mps") and torch.backends.mps.is_available():
         return torch.device("mps")
+    if kind not in ("auto", "cpu"):
+        raise FibonetError(f"This machine has no accelerator {accelerator!r}. Choose auto or cpu.")
     return torch.device("cpu")
 
 
@@ -21,16 +32,8 @@ def has_native_bf16(device: torch.device) -> bool:
     """Emulated, bf16 is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    # Private, but the public `get_capabilities` is missing from the older supported torch releases.
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def fastest_precision(device: torch.device) -> Literal["bf16-mixed", "32-true"]:
     return "bf16-mixed" if has_native_bf16(device) else "32-true"
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each large activation back to the kernel, to be faulted in at the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(parameter, 2**30)

@@ -8,6 +8,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from fibonet.tables import write_table
 from fibonet.training.classifier import METRICS
 
+_COLUMNS = ("epoch", "lr", *METRICS)
+
 
 class History(Callback):
     """The rows travel in the checkpoint, so a resumed run keeps them. Lightning's CSV logger would not."""
@@ -25,10 +27,11 @@ class History(Callback):
         values = [round(float(logged[name]), 6) if name in logged else None for name in METRICS]
         self.rows.append([trainer.current_epoch + 1, self._lr, *values])
         if trainer.is_global_zero:
-            write_table(self.file, ["epoch", "lr", *METRICS], self.rows)
+            write_table(self.file, _COLUMNS, self.rows)
 
     def state_dict(self) -> dict[str, Any]:
         return {"rows": self.rows}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.rows = state_dict["rows"]
+        # Earlier formats have fewer columns.
+        self.rows = [row + [None] * (len(_COLUMNS) - len(row)) for row in state_dict["rows"]]

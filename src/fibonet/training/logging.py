@@ -15,6 +15,7 @@ from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from numpy.typing import NDArray
 
 from fibonet.data.catalogue import english_names
+from fibonet.environment import log_level
 from fibonet.errors import FibonetError
 
 
@@ -56,17 +57,11 @@ def logging_to(trainer: Trainer, config: str) -> Iterator[None]:
 @contextmanager
 def quiet_lightning() -> Iterator[None]:
     """Hide advertisements, and advice that does not apply to batches cut from a cache."""
-    loggers = [logging.getLogger(f"lightning.{name}.utilities.rank_zero") for name in ("pytorch", "fabric")]
-    levels = [logger.level for logger in loggers]
-    for logger in loggers:
-        logger.setLevel(logging.WARNING)
+    loggers = [f"lightning.{name}.utilities.rank_zero" for name in ("pytorch", "fabric")]
     try:
-        with warnings.catch_warnings():
+        with log_level(logging.WARNING, *loggers), warnings.catch_warnings():
             warnings.simplefilter("ignore", PossibleUserWarning)
             warnings.filterwarnings("ignore", ".*LeafSpec")
             yield
     except MisconfigurationException as error:
         raise FibonetError(f"Correct the trainer settings: {error}") from error
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)

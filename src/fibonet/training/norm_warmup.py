@@ -16,10 +16,12 @@ class NormWarmup(Callback):
     """
 
     def __init__(self) -> None:
-        self._momenta: dict[nn.BatchNorm2d, float] = {}
+        self._momenta: dict[nn.BatchNorm2d | nn.SyncBatchNorm, float] = {}
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        norms = (module for module in pl_module.modules() if isinstance(module, nn.BatchNorm2d))
+        norms = (
+            module for module in pl_module.modules() if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm)
+        )
         self._momenta = {norm: norm.momentum for norm in norms if norm.momentum and norm.track_running_stats}
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.plugins import LayerSync
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from fibonet.errors import FibonetError
@@ -15,6 +16,8 @@ from fibonet.training.history import History
 from fibonet.training.keeper import CheckpointKeeper
 from fibonet.training.norm_warmup import NormWarmup
 from fibonet.training.progress import EpochProgress
+from fibonet.training.resuming import Resumption
+from fibonet.training.sync_norm import ActivationKeepingSync
 
 DEFAULTS = {"max_epochs": 30, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 
@@ -23,12 +26,18 @@ def build_trainer(settings: dict[str, Any], run: RunFolder, watchers: Sequence[C
     """`settings` are the Trainer's arguments. Nothing is written until it fits."""
     settings = dict(settings)
     if settings["precision"] is None:
-        settings["precision"] = fastest_precision(pick_device(settings["accelerator"]))
+        name = settings["accelerator"]
+        is_known = name in ("auto", "cpu", "gpu", "cuda")
+        settings["precision"] = fastest_precision(pick_device(name)) if is_known else "32-true"
     if settings["logger"] in (None, True):
         settings["logger"] = False
 
-    given = settings["callbacks"] or []
-    callbacks = [given] if isinstance(given, Callback) else list(given)
+    if settings["sync_batchnorm"]:
+        plugins = _as_list(settings["plugins"])
+        if not any(isinstance(plugin, LayerSync) for plugin in plugins):
+            settings["plugins"] = [*plugins, ActivationKeepingSync()]
+
+    callbacks = _as_list(settings["callbacks"])
     if settings["enable_progress_bar"] is not False and not any(
         isinstance(c, ProgressBar) for c in callbacks
     ):
@@ -39,7 +48,7 @@ def build_trainer(settings: dict[str, Any], run: RunFolder, watchers: Sequence[C
             raise FibonetError(f"No metric is named {monitor!r}. Monitor one of {', '.join(METRICS)}.")
     if settings["accumulate_grad_batches"] < 1:
         raise FibonetError("trainer.accumulate_grad_batches must be at least 1.")
-    callbacks += [NormWarmup(), History(run.history), *watchers, CheckpointKeeper(run)]
+    callbacks += [Resumption(), NormWarmup(), History(run.history), *watchers, CheckpointKeeper(run)]
     settings |= {"callbacks": callbacks, "default_root_dir": run.path}
     # The data module shares out each batch itself.
     settings["use_distributed_sampler"] = False
@@ -51,3 +60,7 @@ def build_trainer(settings: dict[str, Any], run: RunFolder, watchers: Sequence[C
     if trainer.max_epochs == 0 or (trainer.max_epochs in (None, -1) and trainer.max_steps < 1):
         raise FibonetError("Set --trainer.max_epochs to 1 or more.")
     return trainer
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list) else [given] if given else []

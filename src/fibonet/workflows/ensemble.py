@@ -24,7 +24,7 @@ from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import Place
 from fibonet.storage import PathLike, require_outside
 from fibonet.training.embedder import extract
-from fibonet.training.hardware import has_native_bf16, keep_freed_memory, pick_device
+from fibonet.training.hardware import has_native_bf16, pick_device
 from fibonet.workflows.ensemble_choice import (
     Choice,
     grids_of,
@@ -46,7 +46,6 @@ def ensemble(config: PathLike | None = None, **overrides: Any) -> Result:
 
 
 def run_ensemble(config: EnsembleConfig) -> Result:
-    keep_freed_memory()
     settings, data = config.values, config.data()
     run = RunFolder(Path(settings.output).expanduser()) if settings.output else RunFolder.fresh()
     require_outside(run.path, settings.data.root)
@@ -83,7 +82,9 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
         run_one(config.for_member(place, own_plan), own_plan, member)
 
     if plan.is_series:
-        return run_series(run, config.to_yaml(), data.cohort, plan, run_member, EnsembleConfig.restate)
+        return run_series(
+            run, config.to_yaml(), data.cohort, plan, run_member, EnsembleConfig.restate, str(device)
+        )
     return run_one(config, plan, run)
 
 

@@ -12,8 +12,16 @@ from torch import Tensor, nn
 
 from fibonet import __version__
 from fibonet.data.phantoms import CLASSES, draw_phantom
+from fibonet.environment import log_level
 from fibonet.errors import FibonetError
-from fibonet.inference.exported import FORMAT_VERSION, INPUT, METADATA_KEY, OUTPUT, OnnxPredictor
+from fibonet.inference.exported import (
+    FORMAT_VERSION,
+    INPUT,
+    METADATA_KEY,
+    OUTPUT,
+    OnnxPredictor,
+    without_telemetry,
+)
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
 from fibonet.models.architecture import as_input
@@ -88,9 +96,12 @@ def _serialised(model: _Deployed, probes: np.ndarray, description: str, run: Pat
             f"{run} has over 2 GB of weights, the limit of an ONNX file. Export a smaller model."
         )
     model.to(memory_format=torch.contiguous_format).eval().requires_grad_(False)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            log_level(logging.ERROR, "torch.onnx"),
+            without_telemetry(),
+        ):
             program = torch.onnx.export(
                 model,
                 (torch.from_numpy(probes),),

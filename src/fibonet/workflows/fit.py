@@ -6,28 +6,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, Trainer, seed_everything
+from lightning.pytorch.utilities.seed import isolate_rng
 
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.split_file import save_split
 from fibonet.data.split_plan import SplitPlan
+from fibonet.environment import environment
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated, fit_temperature
 from fibonet.evaluation.scoring import Trial, score
 from fibonet.inference.network import NetworkPredictor
+from fibonet.runs.curves import read_curves
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import Place, Probabilities
 from fibonet.storage import PathLike, require_outside
-from fibonet.training.checkpoint import Checkpoint, read_checkpoint, with_temperature
+from fibonet.training.checkpoint import Checkpoint, finished, read_checkpoint
 from fibonet.training.classifier import Classifier
 from fibonet.training.factors import FactoredHead
-from fibonet.training.hardware import keep_freed_memory
 from fibonet.training.heat_tracker import HeatTracker
 from fibonet.training.logging import log_scores, logging_to, quiet_lightning
 from fibonet.training.recipe import Recipe
 from fibonet.training.stopping import interruptible
 from fibonet.training.trainer import build_trainer
 from fibonet.workflows.fit_config import FitConfig
+from fibonet.workflows.fit_process import fit_in_new_process, would_fork
 from fibonet.workflows.results import Result, announce, describe, save_result
 from fibonet.workflows.resuming import adopt_stored_split, require_resumable
 from fibonet.workflows.series import run_series
@@ -43,7 +47,16 @@ def fit(config: PathLike | None = None, **overrides: Any) -> Result:
 
 
 def run_fit(config: FitConfig) -> Result:
-    keep_freed_memory()
+    # Training seeds the process's random numbers, and Lightning notes the seed in the environment.
+    seed = str(config.values.seed_everything)
+    with (
+        isolate_rng(include_cuda=torch.cuda.is_initialized()),
+        environment(PL_GLOBAL_SEED=seed, PL_SEED_WORKERS="0"),
+    ):
+        return _fit(config)
+
+
+def _fit(config: FitConfig) -> Result:
     output = Path(config.values.output).expanduser() if config.values.output else None
     run, resumed = RunFolder(output) if output else RunFolder.fresh(), config.resumed
     if resumed and not resumed.finished and (output is None or output.resolve() == resumed.path.resolve()):
@@ -51,6 +64,8 @@ def run_fit(config: FitConfig) -> Result:
     require_outside(run.path, config.values.data.root)
     if config.is_series:
         return _fit_series(config, run)
+    if would_fork(config) and _trainer_of(config).world_size > 1:
+        return fit_in_new_process(config, run)
     with quiet_lightning():
         job = _Job.of(config, run)
     if not job.trainer.is_global_zero:
@@ -70,19 +85,28 @@ def _fit_series(config: FitConfig, run: RunFolder) -> Result:
             job = _Job.of(config.for_member(place, plan, member), member)
         job.lead()
 
-    require_one_device(config, "A series", "Train each fold as a job of its own, with --data.fold")
+    device = require_one_device(config, "A series", "Train each fold as a job of its own, with --data.fold")
     data = config.instantiate().data
     if config.values.teacher:
         require_same_series(RunFolder(Path(config.values.teacher)), data)
     with run.claimed():
-        return run_series(run, config.to_yaml(), data.cohort, data.plan, fit_member, FitConfig.restate)
+        return run_series(
+            run, config.to_yaml(), data.cohort, data.plan, fit_member, FitConfig.restate, str(device)
+        )
 
 
-def require_one_device(config: FitConfig, what: str, remedy: str) -> None:
+def require_one_device(config: FitConfig, what: str, remedy: str) -> torch.device:
     """Lightning starts the whole command again for each further device."""
+    trainer = _trainer_of(config)
+    if trainer.world_size > 1:
+        raise FibonetError(f"{what} trains on one device. {remedy}.")
+    return trainer.strategy.root_device
+
+
+def _trainer_of(config: FitConfig) -> Trainer:
+    """Only to tell its devices. A notebook refuses most other strategies."""
     with quiet_lightning():
-        if build_trainer(config.instantiate().trainer, RunFolder.fresh(), []).world_size > 1:
-            raise FibonetError(f"{what} trains on one device. {remedy}.")
+        return build_trainer(config.instantiate().trainer | {"strategy": "auto"}, RunFolder.fresh(), [])
 
 
 @dataclass
@@ -150,10 +174,13 @@ class _Job:
                     log_scores(trainer, part, metrics[part])
 
         metrics["checkpoint"] = kept
+        metrics["flip_average"] = predictor.checkpoint.settings["model.flip_average"]
         metrics["temperature"] = predictor.checkpoint.temperature
+        shown = read_curves(run)[0]["val/accuracy"] if run.history.exists() else {}
         metrics["training"] = {
             "epoch": predictor.checkpoint.epochs,
             "epochs": epochs,
+            "val_accuracy": shown.get(predictor.checkpoint.epochs),
             "parameters": sum(parameter.numel() for parameter in module.network.parameters()),
             "device": trainer.strategy.root_device.type,
             "precision": trainer.precision,
@@ -165,7 +192,7 @@ class _Job:
         if self.stored:
             adopt_stored_split(self.stored, self.data, self.config)
         if teacher := self.config.values.teacher:
-            Teacher(Path(teacher), self.trainer.strategy.root_device.type).teach(self.data)
+            Teacher(Path(teacher), self.trainer.strategy.root_device).teach(self.data)
         return Classifier(self.recipe, self.data, self.started, resumed=self.stored is not None)
 
     def _train(self, module: Classifier) -> None:
@@ -187,6 +214,6 @@ def _calibrate(
             if checkpoint.epochs not in logits:
                 logits[checkpoint.epochs] = predictor.logits(data.scans.images(row) for row in rows)
             temperature = fit_temperature(logits[checkpoint.epochs], data.targets[rows], groups)
-            predictor.checkpoint = with_temperature(checkpoint, temperature)
+            predictor.checkpoint = finished(checkpoint, temperature, predictor.probe)
     chosen = predictors[kept].checkpoint
     return predictors[kept], calibrated(logits[chosen.epochs], chosen.temperature or 1.0), max(logits)

@@ -66,7 +66,7 @@ class FitParser(SettingsParser):
         for name, value in list(vars(values.trainer).items()):
             # Lightning's defaults are left out, so that a release that drops one still reads the file.
             untouched = name not in trainer.DEFAULTS and value == lightning_defaults[name].default
-            if untouched or not _is_storable(value):
+            if untouched or not is_storable(value):
                 del values.trainer[name]
         return super().to_yaml(values)
 
@@ -82,8 +82,8 @@ class FitParser(SettingsParser):
         return [*keys, "model.network"]
 
 
-def _is_storable(value: Any) -> bool:
+def is_storable(value: Any) -> bool:
     """False for a callback or logger that was given in Python as an object."""
     if isinstance(value, list):
-        return all(map(_is_storable, value))
+        return all(map(is_storable, value))
     return isinstance(value, Namespace | dict | str | int | float | timedelta | None)

@@ -51,6 +51,7 @@ def gradcam(
     part: Literal["val", "test"] | None = None,
     root: PathLike | None = None,
     count: int = 6,
+    accelerator: str = "auto",
 ) -> Explanation:
     """Explain `inputs` or, without any, the scans that the runs held out.
 
@@ -64,6 +65,7 @@ def gradcam(
         part: The held-out set. By default the test set, unless a run has left that alone.
         root: The runs' data, if it has moved.
         count: Scans in each gallery.
+        accelerator: cpu, gpu, cuda:N or mps. By default the GPU, if there is one.
     """
     paths, inputs, method = short_names(as_paths(runs), MAX_RUNS), as_paths(inputs), method_named(method)
     folder = Path(output).expanduser() if output else None
@@ -73,7 +75,7 @@ def gradcam(
         raise FibonetError(
             "--part and --data.root choose among a run's own scans. Leave them out, or --input."
         )
-    predictors = {name: load_network(path) for name, path in paths.items()}
+    predictors = {name: load_network(path, accelerator) for name, path in paths.items()}
     records = [predictor.data for predictor in predictors.values()]
     if folder:
         galleries = [file.name for file in folder.glob("gallery-*")]

@@ -16,7 +16,10 @@ log = logging.getLogger(__name__)
 
 
 def predict(
-    run: PathLike, inputs: PathLike | Sequence[PathLike], output: PathLike | None = None
+    run: PathLike,
+    inputs: PathLike | Sequence[PathLike],
+    output: PathLike | None = None,
+    accelerator: str = "auto",
 ) -> Predictions:
     """Classify files, and folders with all that is below them.
 
@@ -29,7 +32,7 @@ def predict(
     # Before the model, which takes seconds to load.
     if absent := [path for path in given if not (path.exists() or "#" in path.name)]:
         raise FibonetError(f"{absent[0]} does not exist. Give files or folders.")
-    predictor = load_predictor(run)
+    predictor = load_predictor(run, accelerator)
     paths, probabilities, unfamiliar, complaint = predictor.answer(given)
     predictions = Predictions(
         paths, [""] * len(paths), predictor.classes, probabilities, unfamiliar=unfamiliar

@@ -31,9 +31,10 @@ def validate(
     class_map: ClassMap | None = None,
     patient_pattern: str | None = None,
     patient_folders: bool | None = None,
+    accelerator: str = "auto",
 ) -> Result:
     """Score a run folder or checkpoint on its validation set, or on the data at `root`."""
-    return _score("val", run, root, output, class_map, patient_pattern, patient_folders)
+    return _score("val", run, root, output, class_map, patient_pattern, patient_folders, accelerator)
 
 
 def test(
@@ -43,9 +44,10 @@ def test(
     class_map: ClassMap | None = None,
     patient_pattern: str | None = None,
     patient_folders: bool | None = None,
+    accelerator: str = "auto",
 ) -> Result:
     """Score a run folder or checkpoint on its test set, or on the data at `root`."""
-    return _score("test", run, root, output, class_map, patient_pattern, patient_folders)
+    return _score("test", run, root, output, class_map, patient_pattern, patient_folders, accelerator)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it wherever it is imported.
@@ -59,12 +61,13 @@ def _score(
     class_map: ClassMap | None,
     patient_pattern: str | None,
     patient_folders: bool | None,
+    accelerator: str,
 ) -> Result:
     target = RunFolder(Path(output).expanduser()) if output else None
     if target:
         target.require_unused()
         require_outside(target.path, root)
-    predictor = load_predictor(run)
+    predictor = load_predictor(run, accelerator)
     if isinstance(predictor, OnnxPredictor):
         raise FibonetError(f"{run} does not know which scans it has learnt. Score the run that it came from.")
     if not isinstance(predictor, ScanPredictor):
@@ -77,7 +80,9 @@ def _score(
     cohort = _read(data, root, patient_pattern, patient_folders)
     stored = home.read_metrics() if home else {}
     metrics = describe(data, notes=[]) | {
-        key: stored[key] for key in ("preprocessing", "checkpoint", "training") if key in stored
+        key: stored[key]
+        for key in ("preprocessing", "checkpoint", "flip_average", "training")
+        if key in stored
     }
 
     own_split = _is_own_data(data, root, cohort)

@@ -36,6 +36,7 @@ def run_series(
     plan: SplitPlan,
     run_member: Callable[[Place, SplitPlan, RunFolder], object],
     restate: Callable[[Path], str],
+    accelerator: str,
 ) -> Result:
     """Calls `run_member` for each child that is not finished; it must continue one that has begun.
 
@@ -54,7 +55,7 @@ def run_series(
         log.info("Run %d of %d%s", number, len(members), " is finished" if member.finished else "")
         if not member.finished:
             run_member(place, plans[place], member)
-    return _pool(run, cohort, splits)
+    return _pool(run, cohort, splits, accelerator)
 
 
 def member_seed(seed: int, place: Place) -> int:
@@ -69,12 +70,12 @@ def require_single_split(file: str | None) -> None:
         )
 
 
-def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[Place, Split]) -> Result:
+def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[Place, Split], accelerator: str) -> Result:
     stored = {place: run.member(place).read_metrics() for place in splits}
     first = next(iter(stored.values()))
     parts = [part for part in ("val", "test") if all(part in own for own in stored.values())]
     trials = {
-        place: _trial(run.member(place), stored[place], parts[-1], cohort, split)
+        place: _trial(run.member(place), stored[place], parts[-1], cohort, split, accelerator)
         for place, split in splits.items()
     }
     pooled = Trial.pooled(trials)
@@ -98,7 +99,9 @@ def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[Place, Split]) -> Resu
     return save_result(run, metrics, pooled, save_predictions="test" in parts)
 
 
-def _trial(member: RunFolder, metrics: dict[str, Any], part: str, cohort: Cohort, split: Split) -> Trial:
+def _trial(
+    member: RunFolder, metrics: dict[str, Any], part: str, cohort: Cohort, split: Split, accelerator: str
+) -> Trial:
     rows = split.rows(part)
     training = cohort, split.rows(*learnt_parts(part, metrics["training"].get("refit", False)))
     # The file has no answers of a vote's members.
@@ -106,7 +109,7 @@ def _trial(member: RunFolder, metrics: dict[str, Any], part: str, cohort: Cohort
         stored = Predictions.load(member.predictions)
         if stored.paths == [cohort.manifest.scans[row].path for row in rows]:
             return Trial.of(cohort, rows, stored.classes, stored.probabilities, training)
-    return load_scan_predictor(member.path).trial(cohort, rows, training)
+    return load_scan_predictor(member.path, accelerator).trial(cohort, rows, training)
 
 
 def _series_name(places: list[Place]) -> str:

@@ -20,7 +20,7 @@ from fibonet.features.extractor import Extractor, sights_of
 from fibonet.inference.loading import load_predictor
 from fibonet.inference.network import NetworkPredictor
 from fibonet.inference.vectors import VectorPredictor
-from fibonet.models.architecture import head_of
+from fibonet.models.probing import head_of
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import Probabilities
 from fibonet.training.embedder import extract
@@ -54,9 +54,9 @@ def require_same_series(teacher: RunFolder, data: ScanDataModule) -> None:
 
 
 class Teacher:
-    def __init__(self, path: Path, accelerator: str) -> None:
+    def __init__(self, path: Path, device: torch.device) -> None:
         self.path = path
-        predictor = load_predictor(path, accelerator)
+        predictor = load_predictor(path, str(device))
         assert isinstance(predictor, NetworkPredictor | VectorPredictor)
         self._predictor = predictor
 
@@ -101,10 +101,9 @@ class Teacher:
         if isinstance(own, VectorPredictor):
             return own.predict_vectors(vectors)
         (features,) = vectors.values()
+        head = own.network.get_submodule(head_of(own.network, own.preprocessing.size))
         with torch.inference_mode():
-            logits = own.network.get_submodule(head_of(own.network))(
-                torch.from_numpy(features).to(own.device)
-            )
+            logits = head(torch.from_numpy(features).to(own.device))
         return calibrated(logits.cpu().numpy(), own.checkpoint.temperature or 1.0)
 
 
