@@ -10,9 +10,12 @@ from fibonet.features.cases import load_cases
 
 
 def tumour(labels=(1, 2, 4), seed=0):
-    """Axes (x, y, z), with tumour in 3 axial slices."""
+    """Axes (x, y, z), with tumour in 7 axial slices. The first label is innermost, the second outermost."""
+    core, oedema, *between = labels
     volume = np.zeros((20, 18, 10), np.int16)
-    volume[4:11, 5:10, 2:5] = np.random.RandomState(seed).choice(labels, (7, 5, 3))
+    volume[2 : 15 + seed, 3:14, 1:8] = oedema
+    for depth, label in enumerate([*between, core], 1):
+        volume[2 + depth : 15 - depth, 3 + depth : 14 - depth, 1 + depth : 8 - depth] = label
     return volume
 
 
@@ -22,7 +25,7 @@ BRAIN = (SCAN > 300).astype(np.int16)
 
 def counted(volume, labels, axis=2):
     voxels = [int((volume == label).sum()) for label in labels]
-    slices = sum(own.any() for own in np.moveaxis(volume, axis, 0))
+    slices = sum(plane.any() for plane in np.moveaxis(volume, axis, 0))
     return [value for count in voxels for value in (count / slices, count / sum(voxels))]
 
 
@@ -80,7 +83,7 @@ def test_the_axial_axis_comes_from_the_header(tmp_path):
 
 def test_the_convention_is_settled_over_the_set(tmp_path):
     write(tmp_path, {"a/seg.nii": tumour((1, 2, 3))})
-    with pytest.raises(FibonetError, match=r"case a has label 3 but no 4.*--labels"):
+    with pytest.raises(FibonetError, match=r"case a .*3 could be non-enhancing.*--labels"):
         load_cases(tmp_path)
     assert load_cases(tmp_path, 2023).features[0, 6] > 0
     cases = load_cases(write(tmp_path, {"b/seg.nii": tumour((1, 2, 3, 4))}))
@@ -149,7 +152,7 @@ def test_a_folder_of_masks_beside_one_of_images(tmp_path):
     ("files", "message"),
     [
         ({"x/x_seg.nii": tumour(), "x/x_seg_corrected.nii": tumour(seed=1)}, "could each be"),
-        ({"x/x_seg.nii": tumour((1,))}, "has one label"),
+        ({"x/x_seg.nii": np.int16(tumour() == 1)}, "has one label"),
         ({"BraTS-GLI-00001-000/seg.nii": tumour((1, 2, 3, 4))}, "has the label 4"),
     ],
 )

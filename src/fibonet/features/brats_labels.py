@@ -1,63 +1,87 @@
-"""What the numbers in a BraTS label volume mean. That changed twice between 2015 and 2023."""
+"""What the numbers in a label volume mean, in each year of BraTS and in the sets made from it."""
 
-import re
-from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
 
 from fibonet.errors import FibonetError
+from fibonet.tables import header_key
 
-REGIONS = ("necrosis", "edema", "non_enhancing", "enhancing")
-# The label of each of `REGIONS`, by the first year of a convention. From 2017, two regions are one.
-CONVENTIONS: dict[int, tuple[int | None, ...]] = {
-    2015: (1, 2, 3, 4),
-    2017: (1, 2, None, 4),
-    2023: (1, 2, None, 3),
+
+class Tissue(StrEnum):
+    NECROSIS = "necrosis"
+    EDEMA = "edema"
+    NON_ENHANCING = "non_enhancing"
+    ENHANCING = "enhancing"
+    CAVITY = "cavity"
+
+
+# A resection cavity is no tumour.
+REGIONS = (Tissue.NECROSIS, Tissue.EDEMA, Tissue.NON_ENHANCING, Tissue.ENHANCING)
+
+# As `--labels` takes it and a run stores it: the first year of a convention, or a name.
+type ConventionKey = int | str
+
+
+@dataclass(frozen=True)
+class Convention:
+    """Where no label is non-enhancing tumour, that of necrosis covers both."""
+
+    description: str
+    tissues: dict[int, Tissue]
+
+    def label_of(self, tissue: Tissue) -> int | None:
+        return next((label for label, meant in self.tissues.items() if meant == tissue), None)
+
+    @property
+    def has_four_regions(self) -> bool:
+        return Tissue.NON_ENHANCING in self.tissues.values()
+
+
+CONVENTIONS: dict[ConventionKey, Convention] = {
+    2015: Convention(
+        "BraTS 2015 (1 necrosis, 2 oedema, 3 non-enhancing, 4 enhancing)",
+        {1: Tissue.NECROSIS, 2: Tissue.EDEMA, 3: Tissue.NON_ENHANCING, 4: Tissue.ENHANCING},
+    ),
+    2017: Convention(
+        "BraTS 2017 to 2022 (1 necrosis and non-enhancing, 2 oedema, 4 enhancing)",
+        {1: Tissue.NECROSIS, 2: Tissue.EDEMA, 4: Tissue.ENHANCING},
+    ),
+    2023: Convention(
+        "BraTS 2023 (1 necrosis and non-enhancing, 2 oedema, 3 enhancing)",
+        {1: Tissue.NECROSIS, 2: Tissue.EDEMA, 3: Tissue.ENHANCING},
+    ),
+    2024: Convention(
+        "BraTS 2024 (1 necrosis and non-enhancing, 2 oedema, 3 enhancing, 4 resection cavity, not counted)",
+        {1: Tissue.NECROSIS, 2: Tissue.EDEMA, 3: Tissue.ENHANCING, 4: Tissue.CAVITY},
+    ),
+    "ped2024": Convention(
+        "BraTS-PED 2024 (1 enhancing, 2 non-enhancing, 3 cyst, counted as necrosis, 4 oedema)",
+        {1: Tissue.ENHANCING, 2: Tissue.NON_ENHANCING, 3: Tissue.NECROSIS, 4: Tissue.EDEMA},
+    ),
+    "decathlon": Convention(
+        "Medical Decathlon and nnU-Net (1 oedema, 2 necrosis and non-enhancing, 3 enhancing)",
+        {1: Tissue.EDEMA, 2: Tissue.NECROSIS, 3: Tissue.ENHANCING},
+    ),
 }
-NAMES = {
-    2015: "BraTS 2015 (1 necrosis, 2 oedema, 3 non-enhancing, 4 enhancing)",
-    2017: "BraTS 2017 to 2022 (1 necrosis and non-enhancing, 2 oedema, 4 enhancing)",
-    2023: "BraTS 2023 (1 necrosis and non-enhancing, 2 oedema, 3 enhancing)",
+_SPELLINGS: dict[str, ConventionKey] = {
+    **{str(year): 2015 for year in range(2012, 2017)},
+    **{str(year): 2017 for year in range(2017, 2023)},
+    **{str(key): key for key in CONVENTIONS},
+    "ped2023": 2023,
+    "nnunet": "decathlon",
 }
-_CASE_NAMES = {
-    2015: re.compile(r"brats_\w+_pat\d", re.IGNORECASE),
-    2023: re.compile(r"brats-[a-z]+-\d", re.IGNORECASE),
-}
-# Of so many cases in 2015's numbers, some would have an enhancing part.
-_ENOUGH_CASES = 10
 
 
-def convention_of(year: int) -> int:
-    if not 2012 <= year <= 2023:
-        raise FibonetError(f"The label numbers of {year} are unknown. Give a year from 2012 to 2023.")
-    return max(first for first in CONVENTIONS if first <= max(year, 2015))
+def convention_named(name: int | str) -> ConventionKey:
+    if key := _SPELLINGS.get(header_key(str(name))):
+        return key
+    raise FibonetError(
+        f"The label numbers of {name} are unknown. "
+        "Give a BraTS year from 2012 to 2024, ped2023, ped2024, decathlon or nnunet."
+    )
 
 
-def settle_convention(labels: Mapping[str, set[int]], year: int | None, likely: int | None = None) -> int:
-    """One for the whole set, from the `labels` that each case has. `likely` decides where they do not."""
-    threes, fours = ({case for case, own in labels.items() if number in own} for number in (3, 4))
-    named = {first for first, pattern in _CASE_NAMES.items() if all(map(pattern.match, labels))}
-    if all(own == {1} for own in labels.values()):
-        raise FibonetError(
-            f"The case {min(labels)} has one label, as all do. Give volumes that mark each region."
-        )
-    if year:
-        chosen = convention_of(year)
-    elif named:
-        (chosen,) = named
-    elif threes & fours:
-        chosen = 2015
-    elif not threes:
-        chosen = 2017
-    elif not fours and (len(labels) >= _ENOUGH_CASES or likely == 2023):
-        chosen = 2023
-    elif likely == 2015:
-        chosen = 2015
-    else:
-        other = f", and {min(fours)} has 4 but no 3" if fours else ""
-        raise FibonetError(
-            f"The case {min(threes)} has label 3 but no 4{other}. In BraTS 2015, 3 is non-enhancing; in "
-            "2023 it is enhancing. Write the features with `descriptors --labels YEAR`, one year at a time."
-        )
-    for case, own in labels.items():
-        if unknown := own.difference(CONVENTIONS[chosen]):
-            raise FibonetError(f"The case {case} has the label {min(unknown)}, which {NAMES[chosen]} lacks.")
-    return chosen
+def ask_for_labels(*choices: ConventionKey) -> str:
+    """The remedy where the convention is in doubt. `predict` and `test` have no flag, but take the table."""
+    listed = " or ".join(map(str, choices or CONVENTIONS))
+    return f"Give --labels {listed} to `descriptors` and use its table, or --data.labels to `grade`."

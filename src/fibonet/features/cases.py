@@ -18,7 +18,7 @@ from fibonet.data.similarity import joined_by, numbered
 from fibonet.data.volume_names import patient_of
 from fibonet.data.volumes import volume_suffix
 from fibonet.errors import FibonetError, some
-from fibonet.features.brats_labels import NAMES
+from fibonet.features.brats_labels import CONVENTIONS, ConventionKey, convention_named
 from fibonet.features.descriptors import COLUMNS, describe_cases
 from fibonet.tables import header_key, read_table, write_table
 
@@ -40,7 +40,7 @@ class Cases:
     features: NDArray[np.float64]
     grades: list[str]
     patients: list[str]
-    convention: int | None = None
+    convention: ConventionKey | None = None
 
     @cached_property
     def three_regions(self) -> NDArray[np.float64]:
@@ -69,23 +69,23 @@ class Cases:
 
     def only(self, rows: Sequence[int]) -> Cases:
         names, grades, patients = (
-            [own[row] for row in rows] for own in (self.names, self.grades, self.patients)
+            [column[row] for row in rows] for column in (self.names, self.grades, self.patients)
         )
         return Cases(names, self.features[list(rows)], grades, patients, self.convention)
 
     def save(self, file: Path) -> None:
         """`grade` is the last column, where any is known."""
-        graded = any(self.grades)
-        rows = zip(self.names, self.features.tolist(), self.grades, strict=True)
-        write_table(
-            file, ["case", *COLUMNS] + ["grade"] * graded, ([n, *own] + [g] * graded for n, own, g in rows)
-        )
+        header = ["case", *COLUMNS]
+        rows = [[name, *features] for name, features in zip(self.names, self.features.tolist(), strict=True)]
+        if any(self.grades):
+            header.append("grade")
+            rows = [[*row, grade] for row, grade in zip(rows, self.grades, strict=True)]
+        write_table(file, header, rows)
 
 
-def load_cases(
-    root: Path, year: int | None = None, grades: Path | None = None, likely: int | None = None
-) -> Cases:
+def load_cases(root: Path, labels: int | str | None = None, grades: Path | None = None) -> Cases:
     """A table of `grades` wins over `name_mapping.csv`, which wins over the folders."""
+    asked = None if labels is None else convention_named(labels)
     root = unpacked(root) if is_archive(root) else root
     # Read first, so that its faults show before the volumes are read.
     given = users = _read_grades(grades) if grades else {}
@@ -97,8 +97,8 @@ def load_cases(
         _require_distinct(names, root)
         for mapping in _name_mappings(root):
             given = _read_grades(mapping) | given
-        features, convention = describe_cases(found, year, likely)
-        log.info("Labels were read as %s.", NAMES[convention])
+        features, convention = describe_cases(found, asked)
+        log.info("Labels were read as %s.", CONVENTIONS[convention].description)
         cases = Cases(
             names, features, [case.grade for case in found], list(map(patient_of, names)), convention
         )
@@ -109,7 +109,8 @@ def load_cases(
     if unused := sorted(users.keys() - set(map(folded, cases.names))):
         log.info("%s grades %d cases that are not here: %s.", grades, len(unused), some(unused, 3))
     return replace(
-        cases, grades=[given.get(folded(n), own) for n, own in zip(cases.names, cases.grades, strict=True)]
+        cases,
+        grades=[given.get(folded(n), grade) for n, grade in zip(cases.names, cases.grades, strict=True)],
     )
 
 
@@ -153,10 +154,8 @@ def _read_grades(file: Path) -> dict[str, str]:
         raise FibonetError(f"{file} needs a header row with the columns case and grade.")
     grades: dict[str, str] = {}
     for line, row in table.rows.items():
-        for name in {folded(own) for own in (row.get("case", ""), *(cells[line] for cells in years))} - {
-            "",
-            "na",
-        }:
+        names = {folded(cell) for cell in (row.get("case", ""), *(cells[line] for cells in years))}
+        for name in names - {"", "na"}:
             if (grade := _grade(row["grade"])) and grades.setdefault(name, grade) != grade:
                 raise FibonetError(f"{file}, line {line}: {name} has two grades. Keep one.")
     return grades

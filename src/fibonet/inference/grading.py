@@ -10,6 +10,7 @@ import numpy as np
 
 from fibonet.data.fingerprints import content_digest
 from fibonet.ensembles.storing import load_model, save_model
+from fibonet.features.brats_labels import CONVENTIONS, ConventionKey
 from fibonet.features.cases import Cases, load_cases
 from fibonet.inference.predictor import Answers, Predictor
 from fibonet.runs.predictions import Probabilities
@@ -22,13 +23,13 @@ class GradePredictor(Predictor):
     """Its inputs are BraTS folders, label volumes and feature tables.
 
     Attributes:
-        convention: Of the training volumes' labels; None for a table.
+        convention: Of the training volumes' labels; None for a table. It says nothing of other volumes.
         has_four_regions: Whether the training cases tell non-enhancing tumour from necrosis.
         digests: Hashes of the training cases' features and patients.
     """
 
     model: Any
-    convention: int | None
+    convention: ConventionKey | None
     has_four_regions: bool
     digests: list[str]
 
@@ -51,17 +52,15 @@ class GradePredictor(Predictor):
         seen = {group for group, digest, patient in rows if learnt & {digest, _patient_digest(patient)}}
         return [group in seen for group in cases.groups]
 
-    def read(self, path: Path) -> Cases:
-        return load_cases(path, likely=self.convention)
-
     def predict_cases(self, cases: Cases) -> Probabilities:
         features = cases.features if self.has_four_regions else cases.three_regions
-        if self.has_four_regions and not cases.has_four_regions and cases.convention != 2015:
-            log.warning("The run learnt from BraTS 2015's four regions, but these cases have three.")
+        could_have_four = cases.convention and CONVENTIONS[cases.convention].has_four_regions
+        if self.has_four_regions and not (cases.has_four_regions or could_have_four):
+            log.warning("The run learnt from four regions, as in BraTS 2015, but these cases have three.")
         return self.model.predict_proba(features).astype(np.float32)
 
     def answer(self, inputs: Sequence[Path]) -> Answers:
-        sets = [self.read(path) for path in inputs]
+        sets = [load_cases(path) for path in inputs]
         probabilities = [np.empty((0, len(self.classes)), np.float32), *map(self.predict_cases, sets)]
         return Answers([name for cases in sets for name in cases.names], np.concatenate(probabilities))
 

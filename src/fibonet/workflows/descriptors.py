@@ -8,9 +8,12 @@ from fibonet.storage import PathLike
 
 
 def descriptors(
-    root: PathLike, output: PathLike | None = None, labels: int | None = None, grades: PathLike | None = None
+    root: PathLike,
+    output: PathLike | None = None,
+    labels: int | str | None = None,
+    grades: PathLike | None = None,
 ) -> Cases:
-    """`labels` is the BraTS year whose label numbers the volumes use. By default the set settles it."""
+    """`labels` names the volumes' label numbers: a BraTS year, ped2024 or decathlon."""
     target = Path(output).expanduser() if output else None
     if target and target.exists():
         raise FibonetError(f"{target} exists. Choose another --output, or remove it.")

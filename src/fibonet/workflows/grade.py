@@ -19,7 +19,6 @@ from fibonet.errors import FibonetError, some
 from fibonet.evaluation import figures
 from fibonet.evaluation.ranking import RATES, rank_classifiers
 from fibonet.evaluation.scoring import Trial, score
-from fibonet.features.brats_labels import NAMES
 from fibonet.features.cases import Cases, load_cases
 from fibonet.inference.grading import GradePredictor
 from fibonet.runs.folder import RunFolder, versions
@@ -27,7 +26,7 @@ from fibonet.runs.predictions import Place
 from fibonet.storage import PathLike, require_outside
 from fibonet.tables import write_table
 from fibonet.workflows.grade_config import GradeConfig
-from fibonet.workflows.grade_score import case_trial, save_case_split
+from fibonet.workflows.grade_score import case_trial, reading_notes, save_case_split
 from fibonet.workflows.results import Result, save_result
 from fibonet.workflows.settings_parser import config_flags
 
@@ -68,16 +67,19 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
     answers = contest(config.model, cases.features, targets, folds, config.values.rivals)
     trials = {
         name: Trial.pooled(
-            {place: case_trial(cases, rows, classes.tolist(), own[place]) for place, rows in folds.items()}
+            {
+                place: case_trial(cases, rows, classes.tolist(), by_fold[place])
+                for place, rows in folds.items()
+            }
         )
-        for name, own in answers.items()
+        for name, by_fold in answers.items()
     }
     if failed := [name for name in rivals(1, 1, 0) if config.values.rivals and name not in trials]:
         notes.append(f"Left out, as they cannot be fitted to every fold: {some(failed, 21)}.")
     trial = replace(trials[OWN], baselines={"largest_class": trials[LARGEST].predictions.predicted})
     positive = positive_class(classes.tolist())
     ranking = rank_classifiers(
-        {name: own.predictions for name, own in trials.items()}, trial.groups, OWN, positive
+        {name: pooled.predictions for name, pooled in trials.items()}, trial.groups, OWN, positive
     )
     predictor = GradePredictor.fitted(config.model, cases)
 
@@ -106,7 +108,7 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
 
 
 def _graded(cases: Cases, config: GradeConfig) -> tuple[Cases, list[str]]:
-    rows, grades = [row for row, own in enumerate(cases.grades) if own], set(cases.grades) - {""}
+    rows, grades = [row for row, name in enumerate(cases.grades) if name], set(cases.grades) - {""}
     if len(grades) < 2:
         found = f"only the grade {min(grades)}" if grades else "no grades"
         raise FibonetError(
@@ -115,19 +117,18 @@ def _graded(cases: Cases, config: GradeConfig) -> tuple[Cases, list[str]]:
         )
     if len(rows) > MAX_CASES:
         raise FibonetError(f"{config.data.root} has over {MAX_CASES:,} cases, the limit. Give a part of it.")
-    notes = [f"Labels were read as {NAMES[cases.convention]}."] if cases.convention else []
-    if ungraded := [name for name, own in zip(cases.names, cases.grades, strict=True) if not own]:
-        notes.append(f"Left out {len(ungraded)} cases without a grade: {some(ungraded, 3)}.")
-    return cases.only(rows), notes
+    return cases.only(rows), reading_notes(cases)
 
 
 def _split_summary(cases: Cases, folds: Mapping[Place, Indices], config: GradeConfig) -> dict[str, Any]:
     digests, data = cases.digests, config.data
     rarest, count = Counter(cases.grades).most_common()[-1]
+    caveats = []
+    if count < _FEW_CASES:
+        caveats.append(f"With only {count} {rarest} cases, the ranking is mostly chance.")
     return {
         "kind": "grouped",
         "description": f"{data.repeats} × {data.folds} stratified folds, each patient kept together",
         "identity": identity(f"{place}:{digests[row]}" for place, rows in folds.items() for row in rows),
-        "caveats": [f"With only {count} {rarest} cases, the ranking is mostly chance."]
-        * (count < _FEW_CASES),
+        "caveats": caveats,
     }

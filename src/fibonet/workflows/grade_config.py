@@ -19,7 +19,7 @@ class GradeData:
     Args:
         root: A folder of BraTS cases, or a table that `descriptors` wrote.
         grades: A table of case and grade. It wins over HGG/ and LGG/ folders, and name_mapping.csv.
-        labels: The BraTS year whose label numbers the volumes use. By default the set settles it.
+        labels: The volumes' label numbers: a BraTS year, ped2024 or decathlon. By default they are found.
         folds: Stratified folds. A patient's visits share one.
         repeats: Repeats of the folds, with the following seeds.
         split_seed: Seed of the folds.
@@ -27,7 +27,7 @@ class GradeData:
 
     root: str | None = None
     grades: str | None = None
-    labels: int | None = None
+    labels: int | str | None = None
     folds: int = 5
     repeats: int = 5
     split_seed: int = 0

@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fibonet.data import split_file
-from fibonet.errors import FibonetError
+from fibonet.errors import FibonetError, some
 from fibonet.evaluation.scoring import Item, Trial, score
-from fibonet.features.cases import Cases
+from fibonet.features.brats_labels import CONVENTIONS
+from fibonet.features.cases import Cases, load_cases
 from fibonet.inference.grading import GradePredictor
 from fibonet.inference.predictor import Predictor
 from fibonet.runs.folder import RunFolder, versions
@@ -18,8 +19,17 @@ from fibonet.workflows.results import Result, save_result
 
 def case_trial(cases: Cases, rows: Iterable[int], classes: list[str], probabilities: Probabilities) -> Trial:
     items = [Item(int(row), cases.groups[row], cases.digests[row]) for row in rows]
-    names, grades = ([own[item.row] for item in items] for own in (cases.names, cases.grades))
+    names, grades = ([column[item.row] for item in items] for column in (cases.names, cases.grades))
     return Trial(items, Predictions(names, grades, classes, probabilities), {})
+
+
+def reading_notes(cases: Cases) -> list[str]:
+    notes = []
+    if cases.convention:
+        notes.append(f"Labels were read as {CONVENTIONS[cases.convention].description}.")
+    if ungraded := [name for name, grade in zip(cases.names, cases.grades, strict=True) if not grade]:
+        notes.append(f"Left out {len(ungraded)} cases without a grade: {some(ungraded, 3)}.")
+    return notes
 
 
 def save_case_split(run: RunFolder, cases: Cases) -> None:
@@ -42,7 +52,7 @@ def score_cases(
                 f"{run.path} has only out-of-fold test scores. Give other cases as --data.root."
             )
         return Result(run.read_metrics(), Predictions.load(run.predictions), run.path)
-    given = predictor.read(Path(root).expanduser())
+    given = load_cases(Path(root).expanduser())
     seen = predictor.has_seen(given)
     rows = [row for row, own in enumerate(given.grades) if own in predictor.classes and not seen[row]]
     if not rows:
