@@ -92,7 +92,7 @@ def build_parser() -> argparse.ArgumentParser:
     ).add_argument
     add("root", metavar="PATH", help="a folder of BraTS cases, or one label volume")
     add("--output", required=True, metavar="FILE.csv", help="the table to write")
-    add("--labels", type=int, metavar="YEAR", help="the BraTS year whose label numbers the volumes use")
+    add("--labels", metavar="NAME", help="the volumes' label numbers: a BraTS year, ped2024 or decathlon")
     add("--grades", metavar="FILE.csv", help="a table of case and grade")
 
     add = commands.add_parser(
