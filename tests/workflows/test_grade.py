@@ -51,6 +51,6 @@ def test_too_few_of_a_grade(tmp_path):
 
 def test_the_real_cases(real_data):
     result = fibonet.grade(data={"root": real_data / "brats-2018"}, rivals=False)
-    assert [own["support"] for own in result.metrics["test"]["per_class"].values()] == [5 * 18, 5 * 4]
+    assert [scores["support"] for scores in result.metrics["test"]["per_class"].values()] == [5 * 18, 5 * 4]
     assert result.metrics["test"]["balanced_accuracy"] > 0.7
     assert len(fibonet.predict(result.folder, real_data / "brats-2015").predicted) == 2

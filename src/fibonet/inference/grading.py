@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fibonet.data.fingerprints import content_digest
+from fibonet.data.volume_names import patient_of
 from fibonet.ensembles.storing import load_model, save_model
 from fibonet.features.brats_labels import CONVENTIONS, ConventionKey
 from fibonet.features.cases import Cases, load_cases
@@ -25,7 +26,7 @@ class GradePredictor(Predictor):
     Attributes:
         convention: Of the training volumes' labels; None for a table. It says nothing of other volumes.
         has_four_regions: Whether the training cases tell non-enhancing tumour from necrosis.
-        digests: Hashes of the training cases' features and patients.
+        digests: Hashes of the training cases' features, names and patients.
     """
 
     model: Any
@@ -39,7 +40,7 @@ class GradePredictor(Predictor):
             model.fit(cases.features, cases.grades),
             cases.convention,
             cases.has_four_regions,
-            [*cases.digests, *map(_patient_digest, cases.patients)],
+            sorted(set().union(*_marks(cases))),
         )
 
     @property
@@ -48,8 +49,8 @@ class GradePredictor(Predictor):
 
     def has_seen(self, cases: Cases) -> list[bool]:
         """Whether it has learnt a case's features, or a patient of its name, or another of its group."""
-        learnt, rows = set(self.digests), zip(cases.groups, cases.digests, cases.patients, strict=True)
-        seen = {group for group, digest, patient in rows if learnt & {digest, _patient_digest(patient)}}
+        learnt = set(self.digests)
+        seen = {group for group, marks in zip(cases.groups, _marks(cases), strict=True) if learnt & marks}
         return [group in seen for group in cases.groups]
 
     def predict_cases(self, cases: Cases) -> Probabilities:
@@ -72,6 +73,14 @@ class GradePredictor(Predictor):
     @classmethod
     def load(cls, folder: Path, stored: dict[str, Any]) -> GradePredictor:
         return cls(load_model(folder), stored["convention"], stored["has_four_regions"], stored["digests"])
+
+
+def _marks(cases: Cases) -> list[set[str]]:
+    """Each case's hashes. Its name counts beside its patient, as only one of two tables may have patients."""
+    return [
+        {digest, _patient_digest(patient), _patient_digest(patient_of(name))}
+        for digest, patient, name in zip(cases.digests, cases.patients, cases.names, strict=True)
+    ]
 
 
 def _patient_digest(patient: str) -> str:
