@@ -73,7 +73,8 @@ def _score(
     if not isinstance(predictor, ScanPredictor):
         from fibonet.workflows.grade_score import score_cases
 
-        return score_cases(predictor, part, RunFolder(Path(run).expanduser()), root, target)
+        folder = RunFolder(Path(run).expanduser())
+        return score_cases(predictor, part, folder, root, target, class_map, patient_pattern, patient_folders)
     data, home = predictor.data, RunFolder.keeping(Path(run).expanduser())
     if target:
         require_outside(target.path, data.source.root)
