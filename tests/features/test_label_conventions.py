@@ -3,6 +3,7 @@ import json
 import nibabel
 import numpy as np
 import pytest
+from scipy.ndimage import find_objects
 
 import fibonet
 from fibonet.cli.main import main
@@ -220,15 +221,17 @@ def test_a_runs_convention_does_not_decide_for_other_volumes(tmp_path):
         ("brats-2018", (1, 2, 0, 3), 2023),
         ("brats-2018", (2, 1, 0, 3), "decathlon"),
         ("brats-2018", (4, 2, 0, 3), None),
+        ("brats-2018", (3, 2, 0, 1), None),
         ("brats-2015", (3, 4, 2, 1), None),
     ],
 )
 def test_real_cases_renumbered_and_renamed(real_data, tmp_path, folder, numbers, convention):
-    files = sorted(file for file in (real_data / folder).rglob("*.nii.gz") if "t1ce" not in file.name)[-10:]
+    files = sorted(file for file in (real_data / folder).rglob("*.nii.gz") if "t1ce" not in file.name)
     for number, file in enumerate(files):
         image = nibabel.load(file)
         volume = np.uint8([0, *numbers])[np.asarray(image.dataobj, np.uint8)]
-        nibabel.save(nibabel.Nifti1Image(volume, image.affine), tmp_path / f"c{number}_seg.nii.gz")
+        (box,) = find_objects(np.sign(volume))
+        nibabel.save(nibabel.Nifti1Image(volume[box], image.affine), tmp_path / f"c{number}_seg.nii")
     if convention:
         assert fibonet.descriptors(tmp_path).convention == convention
     else:
