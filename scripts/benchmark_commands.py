@@ -76,7 +76,7 @@ def commands(scans: Path, work: Path) -> dict[str, list[object]]:
             work / "sso",
         ],
         "compare": ["compare", run, work / "deep", work / "sso", "--output", work / "compared"],
-        "descriptors": ["descriptors", work / "brats", "--output", work / "cases.csv"],
+        "descriptors": ["descriptors", work / "brats", "--labels", 2017, "--output", work / "cases.csv"],
         "grade": ["grade", "--data.root", work / "cases.csv", "--output", work / "grades"],
     }
 

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.1"
+__version__ = "0.4.0"
 
 # Imported on first use: torch and Lightning take seconds to load, and `--help` needs neither.
 _HOMES = {
