@@ -1,75 +1,101 @@
-"""Whether an image is like the training scans, by its layout, its grey levels and its texture.
+"""Whether an image is like the training scans, by its appearance and by the contrast of its tissues.
 
 It needs no model, so every method, and an exported file, marks the same inputs.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
+from fibonet.data.appearance import APPEARANCE_TRAITS, appearance_traits
+from fibonet.data.contrast import CONTRAST_TRAITS, contrast_traits
+from fibonet.data.gaussian import Gaussian
 from fibonet.data.preprocessing import Pixels
+from fibonet.errors import FibonetError
 
-_SIDE, _CELLS, _LEVELS = 32, 6, 8
-_SHRINKAGE = 0.05
-_QUANTILE = 0.99
-# The images of a group are not independent, so a validation set shows less spread than new patients will.
-_MARGIN = 1.25
+# Stored with every model. Whatever changes a trait, or how it is judged, needs a new version beside the old.
+VERSION = 2
+# Or one pixel would decide, in a trait that the training scans hardly vary in.
+_LEAST_SPREAD = 0.01
+
+
+class Limit(NamedTuple):
+    """A multiple of a quantile. A validation set has few patients, and shows less spread than new ones."""
+
+    quantile: float
+    margin: float
+
+    def on(self, distances: Callable[[NDArray[Any]], NDArray[Any]], *parts: NDArray[Any]) -> float:
+        # The highest, as a small validation set can lie nearer to the mean than the training scans do.
+        quantiles = (np.quantile(distances(rows), self.quantile, method="higher") for rows in parts)
+        return self.margin * float(max(quantiles))
+
+
+# Appearance has only to catch what is no scan, which leaves nearly all of the 5% false alarms to contrast.
+APPEARANCE_LIMIT = Limit(0.99, 1.5)
+# One odd patient can fill the top 5% of a validation set, so a lower quantile is steadier.
+CONTRAST_LIMIT = Limit(0.9, 1.35)
 
 
 @dataclass(frozen=True)
 class Familiarity:
-    """A Gaussian over the `traits` of the training scans.
+    """Two Gaussians over the `traits` of the training scans, as plain values.
 
     Attributes:
-        limit: The greatest squared distance from its mean.
+        mean: With `whitening` and `limit`, the Gaussian over the appearance.
         least_smoothness: For noise and blanks, whose layout is average and so can lie near the mean.
+        version: Version 1 stored no number, and judges by the appearance alone.
+        contrast: The fields of the Gaussian over the contrast.
     """
 
     mean: list[float]
     whitening: list[list[float]]
     limit: float
     least_smoothness: float
+    version: int = 1
+    contrast: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.version > VERSION:
+            raise FibonetError(f"Familiarity version {self.version} is unknown. Upgrade fibonet.")
 
     @classmethod
     def fit(cls, training: Iterable[Pixels], validation: Iterable[Pixels]) -> Familiarity:
-        known = np.stack([traits(image) for image in training])
-        mean = known.mean(axis=0)
-        covariance = (known - mean).T @ (known - mean) / len(known)
-        # More, where there are few scans for each trait.
-        floor = (_SHRINKAGE + len(mean) / len(known)) * covariance.diagonal().mean() + 1e-6
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance + floor * np.eye(len(mean)))).T
-        fitted = cls(mean.round(5).tolist(), whitening.round(4).tolist(), 0.0, 0.0)
-        # A small validation set can lie nearer to the mean than the training scans do.
-        sets = np.stack([traits(image) for image in validation]), known
-        limit = _MARGIN * max(np.quantile(fitted.distances(own), _QUANTILE, method="higher") for own in sets)
-        return cls(
-            fitted.mean,
-            fitted.whitening,
-            round(float(limit), 3),
-            round(float(np.median(sets[0][:, -1])) / 2, 3),
-        )
+        return cls.of_traits(*(np.stack([*map(traits, images)]) for images in (training, validation)))
 
-    def distances(self, rows: NDArray[Any]) -> NDArray[np.float64]:
-        return (((rows - self.mean) @ np.array(self.whitening)) ** 2).sum(axis=1)
+    @classmethod
+    def of_traits(cls, training: NDArray[Any], validation: NDArray[Any]) -> Familiarity:
+        appearances, contrasts = zip(split_traits(training), split_traits(validation), strict=True)
+        appearance = Gaussian.fit(appearances[0])
+        contrast = Gaussian.fit(contrasts[0], spreads(contrasts[0]))
+        return cls(
+            **vars(appearance.limited(APPEARANCE_LIMIT.on(appearance.distances, *appearances))),
+            least_smoothness=round(float(np.median(appearances[1][:, -1])) / 2, 3),
+            version=VERSION,
+            contrast=vars(contrast.limited(CONTRAST_LIMIT.on(contrast.distances, *contrasts))),
+        )
 
     def unfamiliar(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
         """For rows of `traits`."""
-        rows = rows.reshape(-1, len(self.mean))
-        return (self.distances(rows) > self.limit) | (rows[:, -1] <= self.least_smoothness)
+        appearance, contrast = split_traits(rows)
+        marked = Gaussian(self.mean, self.whitening, self.limit).beyond(appearance)
+        marked |= appearance[:, -1] <= self.least_smoothness
+        return marked | Gaussian(**self.contrast).beyond(contrast) if self.contrast else marked
 
 
 def traits(image: Pixels) -> NDArray[np.float32]:
-    small = Image.fromarray(image).convert("F").resize((_SIDE, _SIDE), Image.Resampling.BOX)
-    pixels = np.asarray(small) / 255
-    layout = np.asarray(small.resize((_CELLS, _CELLS), Image.Resampling.BOX)).ravel() / 255
-    levels = np.bincount(image.ravel() >> 5, minlength=_LEVELS) / image.size
-    steps = np.abs(np.diff(pixels, axis=0))[:, 1:] + np.abs(np.diff(pixels, axis=1))[1:]
-    texture = np.asarray(Image.fromarray(steps).resize((_CELLS, _CELLS), Image.Resampling.BOX)).ravel()
-    centred = pixels - pixels.mean()
-    # The correlation of neighbouring pixels.
-    smoothness = (centred[1:] * centred[:-1]).mean() / max(centred.var(), 1e-6)
-    return np.concatenate([layout, np.sqrt(levels), np.sqrt(texture), [smoothness]], dtype=np.float32)
+    """All that any version judges by."""
+    return np.concatenate([appearance_traits(image), contrast_traits(image)])
+
+
+def split_traits(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The appearance and the contrast."""
+    rows = rows.reshape(-1, APPEARANCE_TRAITS + CONTRAST_TRAITS)
+    return rows[:, :APPEARANCE_TRAITS], rows[:, APPEARANCE_TRAITS:]
+
+
+def spreads(rows: NDArray[Any]) -> NDArray[Any]:
+    return np.hypot(rows.std(axis=0), _LEAST_SPREAD)
