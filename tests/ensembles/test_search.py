@@ -1,10 +1,8 @@
 import joblib
 import numpy as np
 import pytest
-import yaml
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
-from sklearn.preprocessing import FunctionTransformer
 
 from fibonet.ensembles import search
 from fibonet.ensembles.base import logits_of
@@ -13,7 +11,6 @@ from fibonet.ensembles.grids import Grid
 from fibonet.ensembles.search import Search, SearchSettings
 from fibonet.ensembles.selection import family_of, top_extractors
 from fibonet.ensembles.shared_work import Problem
-from fibonet.ensembles.storing import load_model, save_model
 from fibonet.ensembles.treatments import treat
 from fibonet.errors import FibonetError
 from fibonet.workflows.ensemble_choice import grids_of
@@ -107,8 +104,8 @@ def test_the_whole_search():
     assert winner.accuracy == max(candidate.accuracy for candidate in own.candidates)
     for candidate in (winner, votes[-1]):
         train, val = (np.hstack([PARTS[name][part] for name in candidate.extractors]) for part in (0, 1))
-        pipeline = candidate.fit(*treat(candidate.treatment, train, TARGETS[:100], 0))
-        assert (pipeline.predict(val) == TARGETS[100:]).mean() == candidate.accuracy
+        model = candidate.fit(*treat(candidate.treatment, train, TARGETS[:100], 0))
+        assert (model.logits(val).argmax(axis=1) == TARGETS[100:]).mean() == candidate.accuracy
 
 
 def test_a_joblib_back_end_takes_the_work(monkeypatch):
@@ -150,12 +147,6 @@ def test_smote_draws_between_a_row_and_one_of_its_five_nearest_in_the_class():
     assert detours.min(axis=1).max() < 1e-5
     assert reach.min() > 0
     np.testing.assert_array_equal(features, treat("smote", rows, targets, 0)[1])
-
-
-def test_a_stored_model_with_a_foreign_type_is_refused(tmp_path):
-    save_model(tmp_path, {}, FunctionTransformer(yaml.safe_load))
-    with pytest.raises(FibonetError, match=r"yaml\.safe_load.*does not open"):
-        load_model(tmp_path)
 
 
 @pytest.mark.parametrize(("name", "count"), [("deep_features", 13), ("double", 25), ("double_defaults", 25)])

@@ -53,6 +53,8 @@ class ScoringClassifier(ClassifierMixin, BaseEstimator):
 
 def logits_of(classifier: Any, features: Matrix) -> Matrix:
     """A column for each class, whose highest is the answer. A temperature makes them probabilities."""
+    if callable(classifier):
+        return classifier(features)
     if (
         hasattr(classifier, "decision_function")
         and getattr(classifier, "decision_function_shape", "") != "ovo"

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from fibonet.data.similarity import Indices
 from fibonet.ensembles.base import Matrix, as_logits
+from fibonet.ensembles.conversion import as_formula
+from fibonet.ensembles.fitted import FittedVote, durable
 from fibonet.ensembles.grids import Grid, Settings
 from fibonet.ensembles.treatments import Treatment
 from fibonet.ensembles.voting import Vote, voted
@@ -94,8 +95,10 @@ class Candidate:
     def settings(self) -> dict[str, Settings]:
         return {member.grid.name: member.settings for member in self.members}
 
-    def fit(self, transformer: Any, features: Matrix, targets: Indices) -> Pipeline:
+    def fit(self, transformer: Any, features: Matrix, targets: Indices) -> FittedVote:
         """`features` have been through the fitted `transformer`, if there is one."""
-        members = [(own.grid.name, own.grid.model(own.settings)) for own in self.members]
-        vote = Vote(members, self.voting, [own.temperature for own in self.members])
-        return Pipeline([("treatment", transformer or "passthrough"), ("vote", vote.fit(features, targets))])
+        models = [(member.grid.name, member.grid.model(member.settings)) for member in self.members]
+        fitted = Vote(models, self.voting).fit(features, targets).named_estimators_
+        voters = {name: durable(name, model, features, targets) for name, model in fitted.items()}
+        treatment = as_formula(transformer) if transformer else None
+        return FittedVote(treatment, voters, [member.temperature for member in self.members], self.voting)

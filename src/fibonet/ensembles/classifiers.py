@@ -1,5 +1,6 @@
 """The classifiers that a config can name."""
 
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -43,10 +44,20 @@ class Kind:
         return model.set_params(**seeded | dict(settings))
 
 
-def _xgboost() -> Any:
-    from xgboost import XGBClassifier
+def import_xgboost() -> Any:
+    try:
+        import xgboost
+    except ValueError as error:  # XGBoostError, which cannot be imported either.
+        if sys.platform == "darwin":
+            raise FibonetError("XGBoost needs the OpenMP library. Run `brew install libomp`.") from error
+        raise FibonetError(
+            "XGBoost cannot load its library. Install OpenMP, and reinstall XGBoost."
+        ) from error
+    return xgboost
 
-    return XGBClassifier(n_estimators=100, n_jobs=1)
+
+def _xgboost() -> Any:
+    return import_xgboost().XGBClassifier(n_estimators=100, n_jobs=1)
 
 
 def _svm(kernel: str) -> Kind:

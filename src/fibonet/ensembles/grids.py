@@ -13,6 +13,7 @@ import numpy as np
 from fibonet.ensembles import storing
 from fibonet.ensembles.base import logits_of
 from fibonet.ensembles.classifiers import find_kind
+from fibonet.ensembles.fitted import durable
 from fibonet.errors import FibonetError
 
 Settings = dict[str, Any]
@@ -79,6 +80,7 @@ class Grid:
             with warnings.catch_warnings(action="ignore"):
                 model = self.model(first).fit(features, targets)
                 logits_of(model, features)
+                model = durable(self.name, model, features, targets)
         except (ValueError, TypeError) as error:
             raise FibonetError(f"Correct the classifier {self.name}: {error}") from error
         storing.require_storable(model, self.name)

@@ -52,13 +52,17 @@ class Duels:
         sign = -1 if len(solver.classes_) == 2 else 1
         return cls(sign * solver.dual_coef_, sign * solver.intercept_, solver.n_support_.cumsum()[:-1])
 
-    def scores(self, kernel: Matrix) -> Matrix:
-        """For a kernel whose columns are the support vectors: each class's wins."""
+    def margins(self, kernel: Matrix) -> Matrix:
+        """For a kernel whose columns are the support vectors: the first class's lead in each pair."""
         by_class = zip(np.hsplit(kernel, self.starts), np.hsplit(self.weights, self.starts), strict=True)
         parts = np.stack([columns @ weights.T for columns, weights in by_class], axis=1)
-        classes = np.eye(len(self.starts) + 1)
+        first, second = np.triu_indices(len(self.starts) + 1, 1)
+        return parts[:, first, second - 1] + parts[:, second, first] + self.intercepts
+
+    def scores(self, kernel: Matrix) -> Matrix:
+        """Each class's wins."""
+        duels, classes = self.margins(kernel), np.eye(len(self.starts) + 1)
         first, second = np.triu_indices(len(classes), 1)
-        duels = parts[:, first, second - 1] + parts[:, second, first] + self.intercepts
         if len(classes) == 2:
             return two_sided(-duels[:, 0])
         margins = duels @ (classes[first] - classes[second])

@@ -36,7 +36,7 @@ def _balanced(features: Matrix, targets: Indices, seed: int) -> tuple[Matrix, In
     # Many small classes beside a large one would otherwise multiply the data.
     level = min(int(counts.max()), _MOST_GROWTH * len(targets) // len(counts))
     small = np.flatnonzero((counts > 0) & (counts < level))
-    added = [_smote(features[targets == number], level - counts[number], generator) for number in small]
+    added = [_smote(features[targets == number], int(level - counts[number]), generator) for number in small]
     return np.concatenate([features, *added]), np.concatenate([targets, small.repeat(level - counts[small])])
 
 

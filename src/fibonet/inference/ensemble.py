@@ -11,7 +11,7 @@ import torch
 from fibonet.data.cohort import Cohort
 from fibonet.data.record import DataRecord
 from fibonet.data.similarity import Vectors
-from fibonet.ensembles.base import logits_of
+from fibonet.ensembles.fitted import FittedVote
 from fibonet.ensembles.storing import load_model, save_model
 from fibonet.evaluation.calibration import calibrated
 from fibonet.evaluation.scoring import Trial
@@ -26,41 +26,39 @@ from fibonet.training.hardware import has_native_bf16
 
 @dataclass
 class EnsemblePredictor(VectorPredictor):
-    """`pipeline` ends in a `Vote`.
+    """`model` takes the extractors' vectors, joined in order.
 
     Attributes:
-        validation: The probabilities of the validation scans, by key, from before the pipeline learnt them.
+        validation: The probabilities of the validation scans, by key, from before the model learnt them.
     """
 
     data: DataRecord
     extractors: Sequence[Extractor]
-    pipeline: Any
+    model: FittedVote
     temperature: float
     validation: Mapping[str, list[float]]
 
     def predict_vectors(self, vectors: Mapping[str, Vectors]) -> Probabilities:
-        return calibrated(logits_of(self.pipeline[-1], self._treated(vectors)), self.temperature)
+        return calibrated(self.model.logits(self._joined(vectors)), self.temperature)
 
     def trial(self, cohort: Cohort, rows: list[int], training: Training) -> Trial:
         keys = [cohort.keys[row] for row in rows]
         if all(key in self.validation for key in keys):
             probabilities = np.array([self.validation[key] for key in keys], np.float32)
             return Trial.of(cohort, rows, self.classes, probabilities, training)
-        voters, results = self.pipeline[-1].named_estimators_, []
+        voters, results = self.model.voters, []
         answers: dict[str, list[str]] = {name: [] for name in voters if len(voters) > 1}
         for vectors in self.vectors_of(cohort, rows):
-            results.append(self.predict_vectors(vectors))
-            for name, own in answers.items():
-                own += [
-                    self.classes[n] for n in logits_of(voters[name], self._treated(vectors)).argmax(axis=1)
-                ]
+            logits = self.model.voter_logits(self._joined(vectors))
+            results.append(calibrated(self.model.combined(logits), self.temperature))
+            for name, labels in answers.items():
+                labels += [self.classes[number] for number in logits[name].argmax(axis=1)]
         return replace(
             Trial.of(cohort, rows, self.classes, np.concatenate(results), training), voters=answers
         )
 
-    def _treated(self, vectors: Mapping[str, Vectors]) -> Vectors:
-        joined, treatment = np.hstack([vectors[own.key] for own in self.extractors]), self.pipeline[0]
-        return joined if treatment == "passthrough" else treatment.transform(joined)
+    def _joined(self, vectors: Mapping[str, Vectors]) -> Vectors:
+        return np.hstack([vectors[extractor.key] for extractor in self.extractors])
 
     def save(self, folder: Path) -> None:
         description = {
@@ -70,7 +68,7 @@ class EnsemblePredictor(VectorPredictor):
             "data": self.data.to_plain(),
             "validation": self.validation,
         }
-        save_model(folder, description, self.pipeline)
+        save_model(folder, description, self.model)
 
     @classmethod
     def load(cls, folder: Path, stored: dict[str, Any], device: torch.device) -> EnsemblePredictor:

@@ -9,7 +9,7 @@ from fibonet.errors import FibonetError
 from fibonet.storage import write_json
 
 # Covers the whole of `model/`.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FILE = "model.json"
 
 
