@@ -103,7 +103,7 @@ def test_the_traits_that_stored_models_rest_on_do_not_change(size, expected):
     assert found @ np.cos(np.arange(len(found))) == pytest.approx(expected, abs=2e-3)
 
 
-@pytest.mark.parametrize("model", ["model.onnx", "regions", "student"])
+@pytest.mark.parametrize("model", ["model.onnx", "ensemble", "regions", "student"])
 def test_a_stored_model_repeats_its_marks(model):
     with (STORED / "answers" / model).with_suffix(".csv").open() as file:
         expected = [row["unfamiliar"] == "true" for row in csv.DictReader(file)]
