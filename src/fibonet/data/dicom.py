@@ -1,7 +1,5 @@
 """DICOM files, by pydicom. No other module sees a header, and no message here quotes one."""
 
-import logging
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,15 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data.images import MAX_PIXELS, UnreadableImage
+from fibonet.data.quiet import quietly
 from fibonet.data.volumes import require_volume_size
 
 SUFFIXES = (".dcm", ".dicom", ".ima")
 MAGIC_END = 132
 _NO_SCANS = {"SEG", "RTDOSE", "LOCALIZER", "SCREEN SAVE"}
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-
-# pydicom's warnings quote the values that it finds odd.
-warnings.filterwarnings("ignore", module="pydicom")
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,7 @@ def is_dicom(name: str, start: bytes) -> bool:
     return start[MAGIC_END - 4 : MAGIC_END] == b"DICM" or name.casefold().endswith(SUFFIXES)
 
 
+@quietly()
 def read_header(file: Path) -> Header:
     with _opened(file, pixels=False) as data:
         place = float(data.get("InstanceNumber") or 0)
@@ -56,6 +53,7 @@ def read_header(file: Path) -> Header:
         return Header(patient, study, series, int(data.get("NumberOfFrames") or 1) * is_picture, place)
 
 
+@quietly()
 def read_frames(file: Path) -> NDArray[np.float32]:
     """(frame, row, column), rescaled, and with white as high."""
     with _opened(file, pixels=True) as data:
@@ -84,7 +82,6 @@ def read_frames(file: Path) -> NDArray[np.float32]:
 def _opened(file: Path, pixels: bool) -> Iterator[Any]:
     import pydicom
 
-    logging.getLogger("pydicom").setLevel(logging.CRITICAL)
     try:
         data = pydicom.dcmread(file, stop_before_pixels=not pixels, force=True)
         # Old scanners write neither the preamble nor the file's own header.

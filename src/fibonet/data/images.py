@@ -1,7 +1,6 @@
 """An image file as grey pixels. Axes are (row, column), upright as a viewer shows the file."""
 
 import io
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from fibonet.data.quiet import quietly
 from fibonet.errors import FibonetError
 
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
@@ -16,14 +16,12 @@ MAX_PIXELS = 8192 * 8192
 MAX_FILE_BYTES = 512 * 2**20
 _FLOAT_MAP = b"Pf\n"
 
-# MAX_PIXELS is the stricter limit, and is reported as an error.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-
 
 class UnreadableImage(FibonetError):
     """One file that cannot be used. The message is the reason alone."""
 
 
+@quietly()
 def has_image_content(path: Path) -> bool:
     try:
         with Image.open(path, formats=FORMATS):
@@ -49,10 +47,12 @@ def as_float_image(pixels: NDArray[Any]) -> bytes:
     return b"%b%d %d\n-1.0\n" % (_FLOAT_MAP, width, height) + pixels[::-1].astype("<f4").tobytes()
 
 
+@quietly()
 def open_image(content: bytes) -> ImageFile.ImageFile:
     return Image.open(io.BytesIO(content), formats=("PPM",) if content.startswith(_FLOAT_MAP) else FORMATS)
 
 
+@quietly()
 def decode_grey(content: bytes, at_least: int) -> Image.Image:
     """Float pixels on the file's own scale. A large JPEG is decoded smaller, down to `at_least` a side."""
     try:
