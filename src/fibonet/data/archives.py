@@ -45,6 +45,8 @@ def unpacked(archive: Path) -> Path:
         IsADirectoryError,
     ) as error:
         raise FibonetError(f"{archive} is damaged or incomplete. Download it again.") from error
+    except RecursionError as error:
+        raise FibonetError(f"{archive} has folders nested too deeply. Unpack it yourself.") from error
     except (RuntimeError, NotImplementedError) as error:
         raise FibonetError(
             f"{archive} is encrypted, or compressed in another way. Unpack it yourself."

@@ -1,12 +1,14 @@
 """Finding the image files below a folder."""
 
+import errno
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fibonet.data import dicom
 from fibonet.data.images import has_image_content
-from fibonet.errors import some
+from fibonet.errors import FibonetError, some
 
 # A file named like a scan is taken even when its content is not one, so that it is reported, not dropped.
 _SCAN_SUFFIXES = (
@@ -36,23 +38,36 @@ class Listing:
 def list_files(folder: Path) -> Listing:
     """Everything below `folder` but hidden and system files. Links are followed, though not in circles."""
     listing = Listing()
-
-    def visit(current: Path, prefix: str, ancestors: frozenset[Path]) -> None:
-        if (real := current.resolve()) in ancestors:
-            return
-        for entry in sorted(os.scandir(current), key=lambda entry: entry.name):
-            name = entry.name.casefold()
-            if name.startswith(".") or name in _STRAY_NAMES:
-                continue
-            if entry.is_dir():
-                visit(Path(entry), f"{prefix}{entry.name}/", ancestors | {real})
-            elif name.endswith(_SCAN_SUFFIXES) or (entry.is_file() and _has_scan_content(Path(entry))):
-                listing.images.append(prefix + entry.name)
-            else:
-                listing.others.append(prefix + entry.name)
-
-    visit(folder, "", frozenset())
+    # A stack of its own, as a tree may be deeper than Python's limit of recursion.
+    stack = [(_entries(folder, folder), "", folder.resolve())]
+    while stack:
+        entries, prefix, real = stack[-1]
+        if (entry := next(entries, None)) is None:
+            stack.pop()
+        elif entry.is_dir():
+            is_link = entry.is_symlink() or entry.is_junction()
+            target = Path(entry).resolve() if is_link else real / entry.name
+            if all(target != ancestor for _, _, ancestor in stack):
+                stack.append((_entries(Path(entry), folder), f"{prefix}{entry.name}/", target))
+        elif entry.name.casefold().endswith(_SCAN_SUFFIXES) or (
+            entry.is_file() and _has_scan_content(Path(entry))
+        ):
+            listing.images.append(prefix + entry.name)
+        else:
+            listing.others.append(prefix + entry.name)
     return listing
+
+
+def _entries(folder: Path, root: Path) -> Iterator[os.DirEntry[str]]:
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+        raise FibonetError(
+            f"{root} has folders nested too deeply for this system's paths. Move the scans further up."
+        ) from error
+    return (entry for entry in entries if entry.name[0] != "." and entry.name.casefold() not in _STRAY_NAMES)
 
 
 def _has_scan_content(file: Path) -> bool:

@@ -2,9 +2,11 @@
 
 import os
 import posixpath
+from itertools import islice
 from pathlib import Path
 
 from fibonet.data.manifest import Manifest, Scan, folded, split_named, tidied
+from fibonet.data.slices import file_and_part
 from fibonet.errors import FibonetError, some
 from fibonet.tables import Table, read_table
 
@@ -20,10 +22,13 @@ _COLUMNS = {
 _MISSING = {"na", "n/a", "#n/a", "nan", "null"}
 # These could be classes, but not patients.
 _NOT_GIVEN = {*_MISSING, "", "-", "?", "none", "unknown"}
+# Up to so many are left for reading to report, so that `audit` can list them and examine the rest.
+_MOST_MISSING = 1000
 
 
 def read_manifest_file(file: Path) -> Manifest:
     table = read_table(file, _COLUMNS, required=("path", "label"))
+    _require_files(table, file)
     _adopt_split_column(table, file)
     scans: dict[str, Scan] = {}
     for line, row in table.rows.items():
@@ -45,13 +50,26 @@ def read_manifest_file(file: Path) -> Manifest:
             )
     unused = [name for name in table.others if name]
     notes = [f"Columns of the manifest that are not used: {some(unused, 10)}."] if unused else []
-    manifest = Manifest(file.parent, tidied(list(scans.values())), notes=notes)
-    if not any(path.exists() or "#" in path.name for path in manifest.files):
-        raise FibonetError(
-            f"None of the images in {file} exists, such as {manifest.files[0]}. "
-            "Write paths relative to the manifest's folder, or absolute."
-        )
-    return manifest
+    return Manifest(file.parent, tidied(list(scans.values())), notes=notes)
+
+
+def _require_files(table: Table, file: Path) -> None:
+    """Before any other work on the rows, and on plain strings: a million `Path`s take many seconds."""
+    folder = os.fspath(file.parent)
+    paths = (os.path.join(folder, _normalised(row["path"])) for row in table.rows.values())  # noqa: PTH118
+    missing = (path for path in paths if not os.access(file_and_part(path)[0], os.F_OK))
+    examples = list(islice(missing, 3))
+    count, total = len(examples) + sum(1 for _ in missing), len(table.rows)
+    if count == total:
+        fault = f"None of the images in {file} exists ({total:,} rows)"
+    elif count > _MOST_MISSING:
+        fault = f"{count:,} of the {total:,} images in {file} do not exist"
+    else:
+        return
+    raise FibonetError(
+        f"{fault}, such as {some(map(Path, examples))}. "
+        "Write paths relative to the manifest's folder, or absolute, and remove the rows of lost files."
+    )
 
 
 def _adopt_split_column(table: Table, file: Path) -> None:
@@ -77,8 +95,12 @@ def _given(cell: str) -> str:
     return "" if folded(cell) in _NOT_GIVEN else cell
 
 
+def _normalised(cell: str) -> str:
+    return posixpath.normpath(cell.replace("\\", "/").replace("\0", ""))
+
+
 def _relative(cell: str, folder: Path) -> str:
-    path = posixpath.normpath(cell.replace("\\", "/").replace("\0", ""))
+    path = _normalised(cell)
     if Path(path).is_absolute() and Path(path).drive == folder.drive:
         return Path(
             os.path.relpath(Path(path).parent.resolve(), folder.resolve()), Path(path).name

@@ -1,5 +1,6 @@
 """Many files read at once, with every failure kept."""
 
+import heapq
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from fibonet.data.slices import read_slice
 from fibonet.errors import FibonetError
 
 _FILES_A_TASK = 16
+_FAILURES_NAMED = 10
 
 
 def usable_cores() -> int:
@@ -28,8 +30,13 @@ def map_ahead[Task, Result](
 
 
 def describe_unreadable(failures: Mapping[Path, str]) -> str:
-    lines = "".join(f"\n  {path}: {reason}" for path, reason in sorted(failures.items()))
-    return f"Cannot read {len(failures)} image(s). Replace or remove:{lines}"
+    """Their count, and the first few with their reasons."""
+    named = heapq.nsmallest(_FAILURES_NAMED, failures, key=os.fspath)
+    lines = [f"Cannot read {len(failures):,} image(s). Replace or remove:"]
+    lines += [f"{path}: {failures[path]}" for path in named]
+    if len(failures) > len(named):
+        lines.append(f"and {len(failures) - len(named):,} more")
+    return "\n  ".join(lines)
 
 
 class Reader[T]:

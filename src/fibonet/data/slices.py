@@ -4,6 +4,7 @@
 A medical file gives its pixels alone, so its header reaches neither the cache nor a fingerprint.
 """
 
+import os
 import re
 import threading
 from functools import lru_cache
@@ -30,9 +31,15 @@ def slice_name(path: str, index: int) -> str:
     return f"{path}#{index + 1:03}"
 
 
+def file_and_part(path: str) -> tuple[str, str]:
+    """The part is a slice's number, `mask`, or '' for a whole file, whose name may end like a part."""
+    match = _PART.fullmatch(path)
+    return (match[1], match[2]) if match and not os.access(path, os.F_OK) else (path, "")
+
+
 def read_slice(path: Path) -> bytes:
-    match = _PART.fullmatch(path.name)
-    file, part = (path.with_name(match[1]), match[2]) if match and not path.exists() else (path, "")
+    name, part = file_and_part(str(path))
+    file = Path(name) if part else path
     if file.suffix.casefold() == ".mat":
         if (found := read_mat(file)) is None:
             raise UnreadableImage("not a slice of the figshare set")
