@@ -28,7 +28,7 @@ class CachedScans:
     """The decoded form of `paths`, in their order. Identical files share one record."""
 
     def __init__(self, paths: Sequence[Path], preprocessing: Preprocessing) -> None:
-        hashing = Reader(paths, content_digest, "Reading")
+        hashing = Reader(paths, content_digest, "Reading", preprocessing.version)
         digests = dict(iter(hashing))
         self.digests = list(digests.values())
 
@@ -63,7 +63,7 @@ class CachedScans:
 
     def _write(self, places: Mapping[Path, int], preprocessing: Preprocessing) -> dict[Path, str]:
         """Decodes in the order of `places`, so that a volume is read once. Returns the failures."""
-        decoding = Reader(list(places), preprocessing.image_and_thumbnail, "Decoding")
+        decoding = Reader(list(places), preprocessing.image_and_thumbnail, "Decoding", preprocessing.version)
         with suppress(_Incomplete), replacing(self.file) as draft:
             # Plain writes: a full disk then raises an error, where a mapped write would kill the process.
             with draft.open("wb") as file:

@@ -10,7 +10,7 @@ from fibonet.data.archives import is_archive, unpacked
 from fibonet.data.figshare import read_mat
 from fibonet.data.files import list_files, passed_over
 from fibonet.data.images import UnreadableImage
-from fibonet.data.probing import dicom_headers, dicom_series
+from fibonet.data.probing import dicom_headers, dicom_series, notes_on_kinds
 from fibonet.data.slices import read_stack, slice_name
 from fibonet.data.volume_names import is_mask
 from fibonet.data.volumes import volume_suffix
@@ -28,25 +28,27 @@ class Inputs:
     failures: dict[Path, str] = field(default_factory=dict)
 
 
-def find_inputs(paths: Sequence[Path]) -> Inputs:
+def find_inputs(paths: Sequence[Path], version: int) -> Inputs:
     files = {file: name for path in paths for file, name in _files_in(path).items()}
-    headers, found, others = dicom_headers(list(files)), Inputs(), []
-    named = set(paths)
+    named, found, others = set(paths), Inputs(), []
+    headers = dicom_headers(list(files), version, named)
     for file, name in files.items():
-        frames = headers[file].frames if file in headers else 1
+        frames = headers[file].slices if file in headers else 1
         try:
             if volume_suffix(file.name) or frames > 1:
-                count = frames if frames > 1 else len(read_stack(file))
+                count = frames if frames > 1 else len(read_stack(file, version))
                 slices = {Path(slice_name(str(file), n)): slice_name(name, n) for n in range(count)}
                 found.names |= slices
                 found.volumes[name] = list(slices)
             elif file in named or (frames and (file.suffix.casefold() != ".mat" or read_mat(file))):
                 found.names[file] = name
-            else:
+            elif not (file in headers and headers[file].kind):
                 others.append(name)
         except UnreadableImage as error:
             found.failures[file] = str(error)
-    for note in passed_over(others, "that are reports, localisers or screenshots"):
+    for note in passed_over(others, "that are reports, localisers or screenshots") + notes_on_kinds(
+        headers, files
+    ):
         log.warning("%s", note)
     series = [own for own in dicom_series(headers) if len(own) > 1]
     sharing = Counter(own[0].parent for own in series)

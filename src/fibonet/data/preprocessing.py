@@ -10,8 +10,11 @@ from fibonet.data.cropping import Box, contour_box
 from fibonet.data.images import decode_grey
 from fibonet.errors import FibonetError
 
-# Checkpoints and cache keys carry this. Whatever changes a pixel needs a new version beside the old.
-VERSION = 1
+# Checkpoints carry this. Whatever changes a pixel, or which slices are used, needs a new version beside
+# the old. Version 1 takes DICOM frames as they are stored, and keeps scouts and slices with empty masks.
+VERSION = 2
+# Caches know a slice by its bytes, and from those on the versions agree so far.
+_CACHE_VERSION = 1
 THUMBNAIL_SIZE = 32
 _DECODE_SIZE = 256
 _CLIPPED_SHARE = 0.001
@@ -34,13 +37,13 @@ class Preprocessing:
     def __post_init__(self) -> None:
         if not 32 <= self.size <= 1024:
             raise FibonetError(f"data.image_size must be from 32 to 1024, not {self.size}.")
-        if self.version != VERSION:
+        if not 1 <= self.version <= VERSION:
             raise FibonetError(f"Preprocessing version {self.version} is unknown. Upgrade fibonet.")
 
     @property
     def key(self) -> str:
-        """Equal for equal pixels."""
-        return f"{self.size}px{'-cropped' * self.crop}-v{self.version}"
+        """Equal where the same bytes give the same pixels."""
+        return f"{self.size}px{'-cropped' * self.crop}-v{_CACHE_VERSION}"
 
     def image(self, content: bytes) -> Pixels:
         return self.image_and_box(content)[0]

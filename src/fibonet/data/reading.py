@@ -10,6 +10,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fibonet.data.images import UnreadableImage
+from fibonet.data.preprocessing import VERSION
 from fibonet.data.slices import read_slice
 from fibonet.errors import FibonetError
 
@@ -42,13 +43,17 @@ def describe_unreadable(failures: Mapping[Path, str]) -> str:
 class Reader[T]:
     """Yields `(index, convert(bytes))` for each readable file, in order, and collects the `failures`.
 
-    Threads suffice, because Pillow and hashlib release the GIL.
+    Threads suffice, because Pillow and hashlib release the GIL. For a stored run, `version` must be that of
+    its preprocessing.
     """
 
-    def __init__(self, paths: Sequence[Path], convert: Callable[[bytes], T], label: str) -> None:
+    def __init__(
+        self, paths: Sequence[Path], convert: Callable[[bytes], T], label: str, version: int = VERSION
+    ) -> None:
         self.paths = paths
         self.convert = convert
         self.label = label
+        self.version = version
         self.failures: dict[Path, str] = {}
 
     def __iter__(self) -> Iterator[tuple[int, T]]:
@@ -68,7 +73,7 @@ class Reader[T]:
         results = []
         for index in indices:
             try:
-                results.append((index, self.convert(read_slice(self.paths[index]))))
+                results.append((index, self.convert(read_slice(self.paths[index], self.version))))
             except UnreadableImage as error:
                 self.failures[self.paths[index]] = str(error)
         return results

@@ -11,12 +11,12 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data import dicom
 from fibonet.data.figshare import read_mat
 from fibonet.data.images import UnreadableImage, as_float_image, has_image_content, read_bytes
+from fibonet.data.preprocessing import VERSION
 from fibonet.data.volumes import read_volume, volume_suffix
 
 MASK = "#mask"
@@ -24,6 +24,9 @@ _PART = re.compile(r"(.+)#(\d+|mask)", re.DOTALL)
 # A scan and its mask, for the threads that are finishing one volume and those that have begun the next.
 _STACKS_KEPT = 4
 _LOADING = threading.Lock()
+
+# Not one array, as the stacks of an enhanced DICOM file may be turned to different shapes.
+Stack = list[NDArray[Any]]
 
 
 def slice_name(path: str, index: int) -> str:
@@ -37,7 +40,8 @@ def file_and_part(path: str) -> tuple[str, str]:
     return (match[1], match[2]) if match and not os.access(path, os.F_OK) else (path, "")
 
 
-def read_slice(path: Path) -> bytes:
+def read_slice(path: Path, version: int = VERSION) -> bytes:
+    """For a stored run, `version` must be that of its preprocessing."""
     name, part = file_and_part(str(path))
     file = Path(name) if part else path
     if file.suffix.casefold() == ".mat":
@@ -45,7 +49,7 @@ def read_slice(path: Path) -> bytes:
             raise UnreadableImage("not a slice of the figshare set")
         return as_float_image(found.mask if part == "mask" else found.image)
     if part.isdigit():
-        stack = read_stack(file)
+        stack = read_stack(file, version)
         if not 1 <= int(part) <= len(stack):
             raise UnreadableImage(f"the volume has slices 1 to {len(stack)}")
         return as_float_image(stack[int(part) - 1])
@@ -54,25 +58,21 @@ def read_slice(path: Path) -> bytes:
     content = read_bytes(file)
     if not dicom.is_dicom(file.name, content) or has_image_content(file):
         return content
-    if len(frames := dicom.read_frames(file)) > 1:
+    if len(frames := dicom.read_slices(file, version)) > 1:
         raise UnreadableImage("holds several frames; name one, as in scan.dcm#012")
     return as_float_image(frames[0])
 
 
-def read_stack(file: Path) -> NDArray[Any]:
+def read_stack(file: Path, version: int) -> Stack:
     """The slices of a volume or of a multi-frame DICOM file. The last few are kept in memory."""
     try:
         status = file.stat()
     except OSError as error:
         raise UnreadableImage(error.strerror or str(error)) from error
     with _LOADING:
-        return _stack(file, status.st_mtime_ns, status.st_size)
+        return _stack(file, version, status.st_mtime_ns, status.st_size)
 
 
 @lru_cache(_STACKS_KEPT)
-def _stack(file: Path, *_: int) -> NDArray[Any]:
-    return read_volume(file) if volume_suffix(file.name) else dicom.read_frames(file)
-
-
-def is_blank(stack: NDArray[Any]) -> NDArray[np.bool_]:
-    return stack.min(axis=(1, 2)) == stack.max(axis=(1, 2))
+def _stack(file: Path, version: int, *_: int) -> Stack:
+    return list(read_volume(file)) if volume_suffix(file.name) else dicom.read_slices(file, version)

@@ -14,9 +14,9 @@ from fibonet.data.files import list_files, passed_over
 from fibonet.data.header_patients import with_header_patients
 from fibonet.data.images import UnreadableImage
 from fibonet.data.manifest import Manifest, Scan, tidied
-from fibonet.data.probing import dicom_headers, dicom_series
+from fibonet.data.probing import dicom_headers, dicom_series, notes_on_kinds
 from fibonet.data.reading import describe_unreadable
-from fibonet.data.slices import MASK, is_blank, read_stack, slice_name
+from fibonet.data.slices import MASK, read_stack, slice_name
 from fibonet.data.subjects import with_subjects
 from fibonet.data.volumes import NotOneVolume, volume_suffix
 from fibonet.errors import FibonetError, some
@@ -33,10 +33,11 @@ class _OtherGrid(UnreadableImage):
 
 @dataclass(frozen=True)
 class Slicing:
-    """`ScanDataModule` describes the fields."""
+    """`Source` describes the fields."""
 
     rule: SliceRule
     central_share: float
+    version: int
 
     def central(self, count: int) -> slice:
         dropped = 0 if self.rule == "all" else (count - math.ceil(count * self.central_share - 1e-9)) // 2
@@ -48,9 +49,11 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
     folder = manifest.folder
     picked = {scan.path for scan in manifest.scans} if listed else set()
     found_scans = (
-        [own for scan in manifest.scans for own in _files_of(scan, folder)] if listed else manifest.scans
+        [file for scan in manifest.scans for file in _files_of(scan, folder)] if listed else manifest.scans
     )
-    headers = dicom_headers([folder / scan.path for scan in found_scans])
+    names = {folder / scan.path: scan.path for scan in found_scans}
+    named = {file for file, name in names.items() if name in picked}
+    headers = dicom_headers(list(names), slicing.version, named)
     if not (headers or any(volume_suffix(s.path) or s.path.casefold().endswith(".mat") for s in found_scans)):
         return replace(manifest, scans=found_scans)
 
@@ -74,15 +77,18 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
             if scan.path in picked or not isinstance(error, NotOneVolume):
                 failures[file] = str(error)
             found = []
-        empty += [scan.path] * (not found)
-        for own in found if file not in outer or scan.path in picked else ():
-            slices.append(own)
-            ids[own.path] = patient
+        if not (found or (file in headers and headers[file].kind)):
+            empty.append(scan.path)
+        if file not in outer or scan.path in picked:
+            slices += found
+            ids.update((one.path, patient) for one in found)
     if failures:
         raise FibonetError(describe_unreadable(failures))
     if not slices:
-        raise FibonetError(f"{folder} has no scan, only masks or files without a picture. Add the scans.")
-    if whole or any("#" in own.path for own in slices):
+        raise FibonetError(
+            f"{folder} has no scan, only masks, scouts, phase maps or files without a picture. Add the scans."
+        )
+    if whole or any("#" in scan.path for scan in slices):
         rule = (
             "all that are not blank" if slicing.rule == "all" else f"the central {slicing.central_share:.0%}"
         )
@@ -90,6 +96,9 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
         notes.append(f"Slices of volumes: {rule}.")
     slices, doubts = with_header_patients(slices, ids)
     notes += doubts + passed_over(empty, "that are reports, localisers, screenshots, blank or 4D")
+    notes += notes_on_kinds(headers, names)
+    if headers and slicing.version == 1:
+        notes.append("DICOM files are read as by the release that began this run: unturned, and with scouts.")
     if misfits:
         notes.append(f"Used without the mask beside them, which has another shape: {some(misfits, 3)}.")
     return replace(manifest, scans=tidied(slices), notes=manifest.notes + notes)
@@ -116,23 +125,26 @@ def _slices_of(
             found.patient,
         )
     ids = (header.patient, header.study) if header else ()
-    if not (volume_suffix(file.name) or (header and header.frames > 1)):
+    if not (volume_suffix(file.name) or (header and header.slices > 1)):
         if volume_suffix(scan.mask):
             raise UnreadableImage(
                 "a slice whose mask is a volume; convert its series to NIfTI, or give no mask"
             )
-        return [scan] * (header.frames if header else 1), ids
-    stack = read_stack(file)
-    filled = np.flatnonzero(~is_blank(stack))
-    chosen = filled[slicing.central(len(filled))]
+        return ([] if header and not header.slices else [scan]), ids
+    stack = read_stack(file, slicing.version)
+    filled = np.flatnonzero([pixels.min() != pixels.max() for pixels in stack])
+    ends = np.cumsum(header.stacks[:-1] if header else [])
+    chosen = np.concatenate(
+        [part[slicing.central(len(part))] for part in np.split(filled, filled.searchsorted(ends))]
+    )
     if scan.mask:
         try:
-            mask = read_stack(folder / scan.mask)
+            mask = read_stack(folder / scan.mask, slicing.version)
         except UnreadableImage as error:
             raise UnreadableImage(f"its mask {scan.mask}: {error}") from error
-        if mask.shape != stack.shape:
+        if [pixels.shape for pixels in mask] != [pixels.shape for pixels in stack]:
             raise _OtherGrid(f"its mask {scan.mask} has another shape")
-        with_tumour = np.intersect1d(filled, np.flatnonzero(mask.any(axis=(1, 2))))
+        with_tumour = np.intersect1d(filled, np.flatnonzero([pixels.any() for pixels in mask]))
         chosen = with_tumour if slicing.rule == "tumour" and len(with_tumour) else chosen
     return [
         replace(scan, path=slice_name(scan.path, n), mask=scan.mask and slice_name(scan.mask, n))

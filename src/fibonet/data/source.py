@@ -11,6 +11,7 @@ from fibonet.data.manifest import Manifest, Scan, split_named
 from fibonet.data.manifest_file import read_manifest_file
 from fibonet.data.patients import with_pattern_patients
 from fibonet.data.phantoms import cached_phantoms
+from fibonet.data.preprocessing import VERSION
 from fibonet.data.slicing import SliceRule, Slicing, sliced
 from fibonet.errors import FibonetError
 
@@ -19,7 +20,11 @@ NAMES = (*catalogue.KNOWN_SETS, "phantoms")
 
 @dataclass(frozen=True)
 class Source:
-    """Where the scans are and how to read them. `ScanDataModule` describes the fields."""
+    """Where the scans are and how to read them. `ScanDataModule` describes the other fields.
+
+    Attributes:
+        version: Of the preprocessing. It is no setting: a run keeps the one that it began with.
+    """
 
     root: str | None = None
     name: str | None = None
@@ -27,6 +32,7 @@ class Source:
     patient_folders: bool | None = None
     slices: SliceRule = "tumour"
     central_share: float = 0.4
+    version: int = VERSION
 
     def __post_init__(self) -> None:
         if not 0 < self.central_share <= 1:
@@ -46,7 +52,7 @@ class Source:
         if self.patient_pattern:
             scans = with_pattern_patients(scans, self.patient_pattern)
         manifest = replace(manifest, scans=scans, synthetic=not self.root and self.name == "phantoms")
-        return sliced(manifest, Slicing(self.slices, self.central_share), listed)
+        return sliced(manifest, Slicing(self.slices, self.central_share, self.version), listed)
 
     @property
     def is_at_hand(self) -> bool:

@@ -1,8 +1,4 @@
-"""NIfTI and MetaImage volumes, oriented by their headers.
-
-Axes are (slice, row, column): foot to head, front to back, and the patient's right to left. That is how a
-DICOM viewer shows axial slices. A stack of thick coronal or sagittal slices keeps its own plane.
-"""
+"""NIfTI and MetaImage volumes, turned by their headers. Axes are (slice, row, column)."""
 
 import math
 from pathlib import Path
@@ -12,11 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data.images import UnreadableImage
+from fibonet.data.orientation import from_lps, turn_of_volume, turned
 
 MAX_VOXELS = 2**28
-# The directions of the axes of sagittal, coronal and axial slices.
-_PLANES = ("LIP", "PIL", "SPL")
-_THICK = 2
 _SUFFIXES = (".nii.gz", ".nii", ".mha", ".mhd")
 
 
@@ -30,14 +24,9 @@ def volume_suffix(name: str) -> str:
 
 
 def read_volume(file: Path, axial: bool = False) -> NDArray[Any]:
-    from nibabel import orientations
-
     try:
-        voxels, to_ras = (_read_nifti if "nii" in volume_suffix(file.name) else _read_metaimage)(file)
-        stored, spacing = orientations.io_orientation(to_ras), np.linalg.norm(to_ras[:3, :3], axis=0)
-        is_stack = not axial and spacing.max() >= _THICK * np.median(spacing)
-        plane = _PLANES[int(stored[spacing.argmax(), 0]) if is_stack else -1]
-        turned = orientations.ornt_transform(stored, orientations.axcodes2ornt(plane))
+        voxels, steps = (_read_nifti if "nii" in volume_suffix(file.name) else _read_metaimage)(file)
+        turn = turn_of_volume(steps, axial)
     except UnreadableImage:
         raise
     except Exception as error:  # The two libraries raise many types, whose messages may quote the header.
@@ -46,7 +35,7 @@ def read_volume(file: Path, axial: bool = False) -> NDArray[Any]:
         )
         raise UnreadableImage(reason) from error
     # Some pipelines write NaN outside the brain.
-    return orientations.apply_orientation(np.nan_to_num(voxels, copy=False, posinf=0, neginf=0), turned)
+    return turned(np.nan_to_num(voxels, copy=False, posinf=0, neginf=0), turn)
 
 
 def require_volume_size(shape: tuple[int, ...]) -> None:
@@ -61,7 +50,7 @@ def _read_nifti(file: Path) -> tuple[NDArray[Any], NDArray[Any]]:
 
     image: Any = nibabel.load(file, mmap=False)
     require_volume_size((*(*image.shape, 1)[: max(3, image.ndim)], len(image.get_data_dtype().names or "1")))
-    return np.asarray(image.dataobj).reshape((*image.shape, 1)[:3]), image.affine
+    return np.asarray(image.dataobj).reshape((*image.shape, 1)[:3]), image.affine[:3, :3]
 
 
 def _read_metaimage(file: Path) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -72,7 +61,6 @@ def _read_metaimage(file: Path) -> tuple[NDArray[Any], NDArray[Any]]:
     reader.SetImageIO("MetaImageIO")
     reader.ReadImageInformation()
     require_volume_size((*reader.GetSize(), reader.GetNumberOfComponents()))
-    to_ras = np.eye(4)
-    # ITK's world is LPS, and its arrays have the axes reversed.
-    to_ras[:3, :3] = np.reshape(reader.GetDirection(), (3, 3)) * reader.GetSpacing() * [[-1], [-1], [1]]
-    return SimpleITK.GetArrayFromImage(reader.Execute()).T, to_ras
+    steps = from_lps(np.reshape(reader.GetDirection(), (3, 3)) * reader.GetSpacing())
+    # ITK's arrays have the axes reversed.
+    return SimpleITK.GetArrayFromImage(reader.Execute()).T, steps

@@ -10,7 +10,7 @@ import jinja2
 from PIL import Image
 
 from fibonet import __version__
-from fibonet.data.preprocessing import Preprocessing
+from fibonet.data.preprocessing import VERSION, Preprocessing
 from fibonet.data.reading import Reader
 from fibonet.evaluation import wording
 
@@ -30,7 +30,7 @@ def data_uri(content: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def scan_pictures(files: Iterable[Path], size: int) -> dict[Path, str]:
+def scan_pictures(files: Iterable[Path], size: int, version: int = VERSION) -> dict[Path, str]:
     """Each scan as a model sees it, as the source of an image. A file that has gone has none."""
 
     def picture(content: bytes) -> str:
@@ -39,4 +39,4 @@ def scan_pictures(files: Iterable[Path], size: int) -> dict[Path, str]:
         return data_uri(encoded.getvalue(), "jpeg")
 
     distinct = list(dict.fromkeys(files))
-    return {distinct[index]: source for index, source in Reader(distinct, picture, "Drawing")}
+    return {distinct[index]: source for index, source in Reader(distinct, picture, "Drawing", version)}

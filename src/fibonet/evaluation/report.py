@@ -65,7 +65,7 @@ def _confident_mistakes(trial: Trial, names: Sequence[str]) -> list[dict[str, An
         if guesses[row] != targets[row] and len(worst) < _MISTAKES:
             worst.setdefault(groups[row], row)
     files = {row: trial.items[row].picture for row in worst.values()}
-    pictures = scan_pictures(filter(None, files.values()), _PICTURE_SIZE)
+    pictures = scan_pictures(filter(None, files.values()), _PICTURE_SIZE, trial.items[0].version)
     return [
         {
             "picture": file and pictures.get(file),

@@ -11,6 +11,7 @@ import numpy as np
 
 from fibonet.data.class_names import positive_class
 from fibonet.data.cohort import Cohort
+from fibonet.data.preprocessing import VERSION
 from fibonet.data.fingerprints import identity
 from fibonet.evaluation.intervals import accuracy_interval, metric_intervals
 from fibonet.evaluation.metrics import class_score, compute_metrics
@@ -28,6 +29,7 @@ class Item(NamedTuple):
     digest: str
     patient: str = ""
     picture: Path | None = None
+    version: int = VERSION  # Of the preprocessing that read the picture.
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,9 @@ class Trial:
     ) -> Trial:
         scans = [cohort.manifest.scans[row] for row in rows]
         predictions = Predictions([s.path for s in scans], [s.label for s in scans], classes, probabilities)
-        folder, digests = cohort.manifest.folder, cohort.scans.digests
+        folder, digests, version = cohort.manifest.folder, cohort.scans.digests, cohort.preprocessing.version
         items = [
-            Item(row, cohort.groups[row], digests[row].hex(), scan.patient, folder / scan.path)
+            Item(row, cohort.groups[row], digests[row].hex(), scan.patient, folder / scan.path, version)
             for row, scan in zip(rows, scans, strict=True)
         ]
         if training is None:

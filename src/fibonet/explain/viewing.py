@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from fibonet.data.cropping import Box
+from fibonet.data.fingerprints import content_digest
 from fibonet.data.preprocessing import Pixels, Preprocessing, picture
 from fibonet.data.reading import Reader
+from fibonet.errors import FibonetError
 from fibonet.explain.heat import Explainer, Heat
 from fibonet.explain.overlays import placed
 from fibonet.runs.predictions import Probabilities
@@ -52,7 +54,8 @@ class Viewing:
         def prepare(content: bytes) -> tuple[Pixels, dict[Preprocessing, tuple[Pixels, Box]]]:
             return picture(content, longest), {kind: kind.image_and_box(content) for kind in kinds}
 
-        self.reader = Reader(files, prepare, "Explaining")
+        _require_read_alike(files, {kind.version for kind in kinds})
+        self.reader = Reader(files, prepare, "Explaining", viewers[0].preprocessing.version)
 
     def __iter__(self) -> Iterator[tuple[int, Pixels, list[View]]]:
         for batch in batched(self.reader, _SCANS_AT_ONCE, strict=False):
@@ -61,6 +64,18 @@ class Viewing:
             ]
             for (index, (scan, _)), *own in zip(batch, *views, strict=True):
                 yield index, scan, own
+
+
+def _require_read_alike(files: Sequence[Path], versions: set[int]) -> None:
+    """The networks share one picture of each scan, which must be the one that each has learnt to read."""
+    if len(versions) < 2:
+        return
+    digests = [dict(iter(Reader(files, content_digest, "Reading", version))) for version in versions]
+    for index, file in enumerate(files):
+        if len({found.get(index) for found in digests}) > 1:
+            raise FibonetError(
+                f"The runs are of releases that read {file} differently. Explain them one at a time."
+            )
 
 
 def _views(viewer: Viewer, inputs: Sequence[tuple[Pixels, Box]]) -> list[View]:

@@ -70,7 +70,8 @@ class SightBatches:
         self._by_file: dict[Path, list[Sight]] = {}
         for sight in sights:
             self._by_file.setdefault(sight.file, []).append(sight)
-        self.reader = Reader(list(self._by_file), extractor.preprocessing.image, extractor.name)
+        preprocessing = extractor.preprocessing
+        self.reader = Reader(list(self._by_file), preprocessing.image, extractor.name, preprocessing.version)
 
     def __iter__(self) -> Iterator[tuple[list[bytes], Pixels]]:
         views = (

@@ -20,7 +20,7 @@ class ImagePredictor(SlicePredictor):
         """For images that `preprocessing` has prepared."""
 
     def predict_readable(self, files: Sequence[Path]) -> Readings:
-        reader, found = Reader(files, self.preprocessing.image, "Predicting"), []
+        reader, found = Reader(files, self.preprocessing.image, "Predicting", self.preprocessing.version), []
 
         def images() -> Iterator[Pixels]:
             for _, image in reader:

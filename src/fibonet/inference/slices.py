@@ -45,7 +45,7 @@ class SlicePredictor(Predictor):
 
     def answer(self, inputs: Sequence[Path]) -> Answers:
         """The slices' rows, and then a row for each volume."""
-        found = find_inputs(inputs)
+        found = find_inputs(inputs, self.preprocessing.version)
         probabilities, traits, failures = self.predict_readable(list(found.names))
         rows = {file: row for row, file in enumerate(file for file in found.names if file not in failures)}
         odd = self.familiarity.unfamiliar(np.array(traits)) if self.familiarity else np.zeros(len(rows), bool)

@@ -36,7 +36,10 @@ class VectorPredictor(ScanPredictor):
 
     def predict_readable(self, files: Sequence[Path]) -> Readings:
         reader = Reader(
-            files, lambda own: (content_digest(own), traits(self.preprocessing.image(own))), "Reading"
+            files,
+            lambda own: (content_digest(own), traits(self.preprocessing.image(own))),
+            "Reading",
+            self.preprocessing.version,
         )
         read = [(Sight(files[index], digest), own) for index, (digest, own) in reader]
         results = [

@@ -45,27 +45,28 @@ def held_out_scans(records: Sequence[DataRecord], part: str, root: PathLike | No
 def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[Subject]:
     """One manifest, or one folder of the model's classes, gives labels. Other input has none."""
     first = records[0]
-    if len(inputs) == 1 and (manifest := _labelled(inputs[0], first.classes)):
+    if len(inputs) == 1 and (manifest := _labelled(inputs[0], first)):
         cohort = Cohort(manifest, first.preprocessing)
         subjects = _subjects(cohort, range(len(manifest.scans)), first.classes)
         seen = are_copies(cohort.thumbnails, [own for record in records for own in record.sketches["train"]])
         if seen.any():
             log.info("%d of the scans were trained on. They are drawn, but not scored on masks.", seen.sum())
         return [replace(own, mask=None) if known else own for own, known in zip(subjects, seen, strict=True)]
-    found = find_inputs(inputs)
+    found = find_inputs(inputs, first.preprocessing.version)
     if found.failures:
         raise FibonetError(describe_unreadable(found.failures))
     return [Subject(file, name, number) for number, (file, name) in enumerate(found.names.items())]
 
 
-def _labelled(path: Path, classes: Sequence[str]) -> Manifest | None:
+def _labelled(path: Path, record: DataRecord) -> Manifest | None:
+    source = Source(str(path), version=record.preprocessing.version)
     if path.suffix.casefold() in (".csv", ".tsv", ".txt") or any(path.glob("manifest.csv")):
-        return Source(str(path)).load()
+        return source.load()
     try:
-        manifest = Source(str(path)).load() if path.is_dir() or is_archive(path) else None
+        manifest = source.load() if path.is_dir() or is_archive(path) else None
     except FibonetError:
         return None
-    if manifest and any(matching_class(label, classes) for label in manifest.classes):
+    if manifest and any(matching_class(label, record.classes) for label in manifest.classes):
         for note in manifest.notes:
             log.info("%s", note)
         return manifest

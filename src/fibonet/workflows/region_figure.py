@@ -23,7 +23,8 @@ def draw_regions(
     scans = [cohort.manifest.scans[row] for row in rows]
     sets = []
     for scan in (scans[index] for index in varied([scan.label for scan in scans], _SCANS)):
-        image = extractor.preprocessing.image(read_slice(cohort.manifest.folder / scan.path))
+        content = read_slice(cohort.manifest.folder / scan.path, cohort.preprocessing.version)
+        image = extractor.preprocessing.image(content)
         regions = extractor.embed(image[None]).reshape(len(image) // 2, -1)
         colours = Image.fromarray(colormaps["viridis"]((regions - 1) / (regions.max() - 1 or 1), bytes=True))
         enlarged = colours.resize(image.shape, Image.Resampling.NEAREST)
