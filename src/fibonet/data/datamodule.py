@@ -1,5 +1,6 @@
 """The one LightningDataModule."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -91,6 +92,13 @@ class ScanDataModule(LightningDataModule):
         self.num_workers = num_workers
         self.lesson: Lesson | None = None
         self._first_epoch = 0
+
+    def adopt_version(self, version: int) -> None:
+        """Read the scans as an earlier run did. Call it before the split is drawn."""
+        if version != self.preprocessing.version:
+            self.source = replace(self.source, version=version)
+            self.preprocessing = replace(self.preprocessing, version=version)
+            vars(self).pop("cohort", None)
 
     @cached_property
     def cohort(self) -> Cohort:

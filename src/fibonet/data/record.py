@@ -88,7 +88,7 @@ class DataRecord:
     def from_plain(cls, plain: dict[str, Any]) -> DataRecord:
         rebuilt: dict[str, Any] = {
             "preprocessing": Preprocessing(**plain["preprocessing"]),
-            "source": Source(**plain["source"]),
+            "source": Source(**plain["source"] | {"version": plain["preprocessing"]["version"]}),
             "familiarity": Familiarity(**plain["familiarity"]) if plain.get("familiarity") else None,
         }
         return cls(**plain | rebuilt)

@@ -36,6 +36,7 @@ from fibonet.workflows.ensemble_config import EnsembleConfig
 from fibonet.workflows.ensemble_extractors import Extractors, network_extractors, region_extractors
 from fibonet.workflows.region_figure import draw_regions
 from fibonet.workflows.results import Result, announce, describe, save_result
+from fibonet.workflows.run_versions import preprocessing_version
 from fibonet.workflows.series import run_series
 from fibonet.workflows.settings_parser import config_flags
 
@@ -68,6 +69,11 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
         extractors = network_extractors(config.extractors, size, crop, config.search.families, device, bf16)
     else:
         extractors = region_extractors(config.regions, size, crop)
+    # All read the scans alike, and an earlier run among them knows its own only as it read them.
+    versions = [extractor.preprocessing.version for extractor in extractors.by_name.values()]
+    data.adopt_version(min(preprocessing_version(run), *versions))
+    for extractor in extractors.by_name.values():
+        extractor.preprocessing = replace(extractor.preprocessing, version=data.preprocessing.version)
     plan = replace(data.plan, seen=extractors.seen) if extractors.seen["train"] else data.plan
 
     def run_one(own: EnsembleConfig, own_plan: SplitPlan, folder: RunFolder) -> Result:

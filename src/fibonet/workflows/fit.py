@@ -9,6 +9,7 @@ from typing import Any
 from lightning.pytorch import Callback, Trainer, seed_everything
 
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.preprocessing import VERSION
 from fibonet.data.split_file import save_split
 from fibonet.data.split_plan import SplitPlan
 from fibonet.errors import FibonetError
@@ -30,9 +31,10 @@ from fibonet.training.trainer import build_trainer
 from fibonet.workflows.fit_config import FitConfig
 from fibonet.workflows.results import Result, announce, describe, save_result
 from fibonet.workflows.resuming import adopt_stored_split, require_resumable
+from fibonet.workflows.run_versions import preprocessing_version
 from fibonet.workflows.series import run_series
 from fibonet.workflows.settings_parser import config_flags
-from fibonet.workflows.teacher import Teacher, require_same_series
+from fibonet.workflows.teacher import Teacher, require_same_series, teacher_folder
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +69,15 @@ def run_fit(config: FitConfig) -> Result:
 def _fit_series(config: FitConfig, run: RunFolder) -> Result:
     def fit_member(place: Place, plan: SplitPlan, member: RunFolder) -> None:
         with quiet_lightning():
-            job = _Job.of(config.for_member(place, plan, member), member)
+            job = _Job.of(config.for_member(place, plan, member), member, data.preprocessing.version)
         job.lead()
 
     require_one_device(config, "A series", "Train each fold as a job of its own, with --data.fold")
     data = config.instantiate().data
-    if config.values.teacher:
-        require_same_series(RunFolder(Path(config.values.teacher)), data)
+    teacher = RunFolder(Path(config.values.teacher)) if config.values.teacher else None
+    data.adopt_version(preprocessing_version(teacher or run))
+    if teacher:
+        require_same_series(teacher, data)
     with run.claimed():
         return run_series(run, config.to_yaml(), data.cohort, data.plan, fit_member, FitConfig.restate)
 
@@ -98,7 +102,7 @@ class _Job:
     started: float
 
     @classmethod
-    def of(cls, config: FitConfig, run: RunFolder) -> _Job:
+    def of(cls, config: FitConfig, run: RunFolder, version: int = VERSION) -> _Job:
         started, settings = time.perf_counter(), config.values
         seed_everything(settings.seed_everything, verbose=False)
         stored = read_checkpoint(config.ckpt_path) if config.ckpt_path else None
@@ -107,6 +111,11 @@ class _Job:
         if stored and settings.model.flip_average is None:
             settings.model.flip_average = stored.settings["model.flip_average"]
         recipe, data, trainer_settings, tracking = config.instantiate()
+        if stored:
+            version = stored.data.preprocessing.version
+        elif settings.teacher:
+            version = preprocessing_version(teacher_folder(Path(settings.teacher)))
+        data.adopt_version(version)
         callbacks: list[Callback] = [FactoredHead(data.manifest.classes)] if recipe.factors else []
         if tracking.scans:
             callbacks.append(HeatTracker(tracking, data, run))

@@ -21,7 +21,7 @@ from fibonet.workflows.settings_parser import make_absolute
 from fibonet.workflows.teacher import teacher_folder
 
 SPLIT_SETTINGS = ("split", "split_seed", "split_file", "val_fraction", "test_fraction", "folds", "fold")
-SOURCE_SETTINGS = tuple(field.name for field in fields(Source))
+SOURCE_SETTINGS = tuple(field.name for field in fields(Source) if field.name != "version")
 
 
 class FitConfig:
