@@ -25,17 +25,6 @@ from fibonet.inference.slices import volume_probabilities
 SLICE, MASK = (own[:, 4:] for own in draw_phantom("ring_lesion", 0, size=64))
 
 
-def write_dicom(file, pixels, kind="MONOCHROME2", place=0, **tags):
-    data = pydicom.Dataset()
-    data.SOPClassUID = uid.MRImageStorage
-    data.set_pixel_data(pixels, kind, 8 * pixels.itemsize)
-    data.ImageOrientationPatient, data.ImagePositionPatient = [1, 0, 0, 0, 1, 0], [0, 0, place]
-    data.update(tags)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    data.save_as(file, enforce_file_format=True)
-    return file
-
-
 def write_nifti(file, slices):
     """`slices` as a viewer shows them, stored in the usual RAS order."""
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +51,7 @@ def head(label, patient, count=10):
     return np.stack([draw_phantom(label, patient, level % 4, size=32)[0] for level in range(count)])
 
 
-def test_one_slice_in_every_format_is_one_input(tmp_path):
+def test_one_slice_in_every_format_is_one_input(write_dicom, tmp_path):
     deep = SLICE.astype(np.uint16) * 16
     Image.fromarray(SLICE).save(tmp_path / "8.png")
     Image.fromarray(deep).save(tmp_path / "12.png")
@@ -107,7 +96,7 @@ def test_the_slices_of_volumes(tmp_path, options, with_mask, without):
     ]
 
 
-def hospital(root, patient_id, slices=2):
+def hospital(write_dicom, root, patient_id, slices=2):
     for number in range(12):
         label = CLASSES[number % 2 * 2]
         tags = {"PatientID": patient_id(number), "PatientName": "SECRET^NAME", "StudyDescription": "SECRET"}
@@ -121,20 +110,20 @@ def hospital(root, patient_id, slices=2):
     ("patient_id", "patients"),
     [(lambda n: f"SECRET{n % 6}", 6), (lambda n: "", 12), (lambda n: "SECRET", 12)],
 )
-def test_header_ids_become_groups_unless_blank_or_constant(tmp_path, patient_id, patients):
-    manifest = Source(str(hospital(tmp_path, patient_id))).load()
+def test_header_ids_become_groups_unless_blank_or_constant(write_dicom, tmp_path, patient_id, patients):
+    manifest = Source(str(hospital(write_dicom, tmp_path, patient_id))).load()
     assert len({scan.patient for scan in manifest.scans}) == patients
     assert any("blank or constant" in note for note in manifest.notes) == (patients == 12)
 
 
-def test_a_whole_series_gives_its_central_slices_by_position(tmp_path):
-    scans = Source(str(hospital(tmp_path, str, slices=20))).load().scans
+def test_a_whole_series_gives_its_central_slices_by_position(write_dicom, tmp_path):
+    scans = Source(str(hospital(write_dicom, tmp_path, str, slices=20))).load().scans
     assert sorted(-int(scan.path[-2:]) % 97 for scan in scans if "IM01" in scan.path) == list(range(6, 14))
 
 
-def test_no_header_text_leaves_the_files(quick_fit, tmp_path, caplog, capsys):
+def test_no_header_text_leaves_the_files(write_dicom, quick_fit, tmp_path, caplog, capsys):
     caplog.set_level(logging.DEBUG, "fibonet")
-    root, out = hospital(tmp_path / "data", lambda n: f"SECRET{n}"), tmp_path / "out"
+    root, out = hospital(write_dicom, tmp_path / "data", lambda n: f"SECRET{n}"), tmp_path / "out"
     run = quick_fit(output=out / "run", **{"data.root": root, "trainer.max_epochs": 1}).folder
     assert "12 patients" in fibonet.test(run).metrics["split"]["description"]
     fibonet.audit(root, out / "audit")
@@ -225,7 +214,7 @@ def test_bad_archives_write_nothing(tmp_path, monkeypatch, content, message):
     assert not list(tmp_path.rglob("*.png"))
 
 
-def test_limits_and_damage_are_named(tmp_path, monkeypatch):
+def test_limits_and_damage_are_named(write_dicom, tmp_path, monkeypatch):
     file = write_dicom(tmp_path / "cut.dcm", SLICE, PatientName="SECRET")
     file.write_bytes(file.read_bytes()[:-500])
     with pytest.raises(UnreadableImage, match=r"^damaged DICOM$"):
@@ -295,7 +284,7 @@ def test_masks_find_their_scans_and_are_never_scans(tmp_path, scan, mask, other)
     assert other in manifest.notes[0]
 
 
-def test_what_is_routine_in_an_export_is_passed_over(tmp_path):
+def test_what_is_routine_in_an_export_is_passed_over(write_dicom, tmp_path):
     touched(tmp_path, ["a/p1/t1.nii", "a/p1/seg.nii"])
     write_nifti(tmp_path / "a/p1/t2.nii", head("no_lesion", 0, 3))
     nibabel.save(nibabel.Nifti1Image(np.ones((4, 4, 4, 2), np.uint8), np.eye(4)), tmp_path / "a/p1/dwi.nii")
@@ -317,7 +306,7 @@ def test_thick_coronal_slices_keep_their_plane(tmp_path):
     np.testing.assert_array_equal(volumes.read_volume(tmp_path / "a.nii"), stack)
 
 
-def test_each_nested_archive_gets_its_own_folder(tmp_path):
+def test_each_nested_archive_gets_its_own_folder(write_dicom, tmp_path):
     inner = zipped({"IM0": write_dicom(tmp_path / "IM0", SLICE).read_bytes()})
     (tmp_path / "all.zip").write_bytes(zipped({"a/p1.zip": inner, "a/p2.zip": inner, "b/p3.zip": inner}))
     assert [scan.path for scan in Source(str(tmp_path / "all.zip")).load().scans] == [

@@ -72,7 +72,7 @@ def _padding_limits(data: Any) -> list[float]:
 
 def _decode_12_bit_jpeg(stream: bytes, data: Any) -> NDArray[Any]:
     """pydicom refuses these. Told of 16 bits, as by SimpleITK, GDCM complains on stderr before it retries."""
-    import gdcm
+    import gdcm  # type: ignore[import-untyped]
 
     # Some scanners leave the scan's range of coefficients at 0, which libjpeg reports and then ignores.
     if (start := stream.find(_START_OF_SCAN)) >= 0:

@@ -1,6 +1,5 @@
 """Classes, given splits and patients, read from folder names."""
 
-import re
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -8,13 +7,13 @@ from pathlib import Path
 from fibonet.data.catalogue import recognise
 from fibonet.data.files import Listing, passed_over
 from fibonet.data.manifest import Manifest, Scan, folded, split_mentioned, split_named, tidied
+from fibonet.data.mask_files import masks_among, with_masks
 from fibonet.data.patients import folder_patients
+from fibonet.data.preprocessing import VERSION
 from fibonet.data.volume_names import LABEL_FOLDER
 from fibonet.data.volumes import volume_suffix
 from fibonet.errors import FibonetError, some
 
-_MASK_FOLDERS = {"mask", "masks", "segmentation", "segmentations", "annotations"}
-_MASK_FILE = re.compile(r"(.+)[_ -](?:mask|seg)\.\w+", re.IGNORECASE)
 # Folders that say nothing about what is in them.
 _NEUTRAL_FOLDERS = {"image", "images", "img", "imgs", "imagestr", "imagests", ""}
 _UNLABELLED_FOLDERS = {"pred", "predict", "prediction", "unlabeled", "unlabelled"}
@@ -31,9 +30,11 @@ class NoClassFolders(FibonetError):
         self.folder = folder
 
 
-def read_layout(root: Path, listing: Listing, patient_folders: bool | None) -> Manifest:
+def read_layout(
+    root: Path, listing: Listing, patient_folders: bool | None, version: int = VERSION
+) -> Manifest:
     """Read `[wrapper/][split/]class/[patient/]image`; the split may also lie below the class."""
-    masks = _masks(listing.images)
+    masks = masks_among(listing.images, version)
     folders = _unwrapped({path: _telling_folders(path) for path in listing.images if path not in masks})
     known = recognise(set(folders.values()))
     ignored = _UNLABELLED_FOLDERS | (known.extra_folders if known else set())
@@ -60,26 +61,13 @@ def read_layout(root: Path, listing: Listing, patient_folders: bool | None) -> M
     if patient_folders is not False:
         patients = folder_patients(root, [scan.label for scan in scans], subfolders, bool(patient_folders))
         scans = [replace(scan, patient=patient) for scan, patient in zip(scans, patients, strict=True)]
+    scans = with_masks(scans, masks, _NEUTRAL_FOLDERS)
     notes = [
         *passed_over(unlabelled, "outside the class folders"),
-        *passed_over(sorted(masks), "named as masks"),
+        *passed_over(sorted(masks - {scan.mask for scan in scans}), "named as masks, but of no scan here"),
         *passed_over(listing.others, "that are not images"),
     ]
     return Manifest(root, tidied(scans), pooled=bool(known and known.pooled), notes=notes)
-
-
-def _masks(paths: list[str]) -> set[str]:
-    stems = {path.rpartition(".")[0] for path in paths}
-    return {
-        path
-        for path in paths
-        # A volume's mask is paired with it later.
-        if not volume_suffix(path)
-        and (
-            _MASK_FOLDERS.intersection(path.casefold().split("/")[:-1])
-            or ((match := _MASK_FILE.fullmatch(path)) and match[1] in stems)
-        )
-    }
 
 
 def _telling_folders(path: str) -> tuple[str, ...]:

@@ -19,13 +19,18 @@ _SPLIT_NAMES = {
 
 @dataclass(frozen=True)
 class Scan:
-    """One image. `path` and `mask` are relative to the manifest's folder; '' means not given."""
+    """One image. `path` and `mask` are relative to the manifest's folder; '' means not given.
+
+    Attributes:
+        marked: Whether its mask marks anything; None where there is none, or it has not been read.
+    """
 
     path: str
     label: str
     patient: str = ""
     split: str = ""
     mask: str = ""
+    marked: bool | None = None
 
 
 @dataclass(frozen=True)

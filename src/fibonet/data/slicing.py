@@ -16,7 +16,7 @@ from fibonet.data.images import UnreadableImage
 from fibonet.data.manifest import Manifest, Scan, tidied
 from fibonet.data.probing import dicom_headers, dicom_series, notes_on_kinds
 from fibonet.data.reading import describe_unreadable
-from fibonet.data.slices import MASK, read_stack, slice_name
+from fibonet.data.slices import MASK, file_and_part, read_stack, slice_name
 from fibonet.data.subjects import with_subjects
 from fibonet.data.volumes import NotOneVolume, volume_suffix
 from fibonet.errors import FibonetError, some
@@ -61,7 +61,8 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
     unmasked = {scan.path for scan in found_scans if not scan.mask}
     whole = [files for files in dicom_series(headers) if len(files) >= _WHOLE_SERIES]
     outer = {file for files in whole for file in set(files) - set(files[slicing.central(len(files))])}
-    slices, ids, failures, empty, misfits = [], {}, {}, [], []
+    ids: dict[str, tuple[str, ...]] = {}
+    slices, failures, empty, misfits = [], {}, [], []
     for scan in tqdm(scans, "Slicing", unit="file", leave=False, disable=None):
         file = folder / scan.path
         try:
@@ -105,6 +106,10 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
 
 
 def _files_of(scan: Scan, folder: Path) -> list[Scan]:
+    file, part = file_and_part(str(folder / scan.path))
+    if part.isdigit() and volume_suffix(scan.mask) and volume_suffix(file):
+        # One slice of a volume, with the whole volume's mask.
+        return [replace(scan, mask=f"{scan.mask}#{part}")]
     if not (folder / scan.path).is_dir():
         return [scan]
     if not (names := list_files(folder / scan.path).images):
@@ -121,9 +126,9 @@ def _slices_of(
     if file.suffix.casefold() == ".mat":
         if (found := read_mat(file)) is None:
             return [], ()
-        return [replace(scan, label=scan.label or found.label, mask=scan.mask or scan.path + MASK)], (
-            found.patient,
-        )
+        if not scan.mask:
+            scan = replace(scan, mask=scan.path + MASK, marked=bool(found.mask.any()))
+        return [replace(scan, label=scan.label or found.label)], (found.patient,)
     ids = (header.patient, header.study) if header else ()
     if not (volume_suffix(file.name) or (header and header.slices > 1)):
         if volume_suffix(scan.mask):
@@ -137,6 +142,7 @@ def _slices_of(
     chosen = np.concatenate(
         [part[slicing.central(len(part))] for part in np.split(filled, filled.searchsorted(ends))]
     )
+    marked: list[bool | None] = [None] * len(stack)
     if scan.mask:
         try:
             mask = read_stack(folder / scan.mask, slicing.version)
@@ -144,9 +150,12 @@ def _slices_of(
             raise UnreadableImage(f"its mask {scan.mask}: {error}") from error
         if [pixels.shape for pixels in mask] != [pixels.shape for pixels in stack]:
             raise _OtherGrid(f"its mask {scan.mask} has another shape")
-        with_tumour = np.intersect1d(filled, np.flatnonzero([pixels.any() for pixels in mask]))
+        marked = [bool(pixels.any()) for pixels in mask]
+        with_tumour = np.intersect1d(filled, np.flatnonzero(np.array(marked)))
         chosen = with_tumour if slicing.rule == "tumour" and len(with_tumour) else chosen
     return [
-        replace(scan, path=slice_name(scan.path, n), mask=scan.mask and slice_name(scan.mask, n))
+        replace(
+            scan, path=slice_name(scan.path, n), mask=scan.mask and slice_name(scan.mask, n), marked=marked[n]
+        )
         for n in chosen.tolist()
     ], (*ids, scan.path) if header else ()

@@ -5,10 +5,12 @@ from pathlib import Path, PurePosixPath
 
 from fibonet.data import catalogue
 from fibonet.data.archives import is_archive, unpacked
+from fibonet.data.empty_masks import without_empty_masks
 from fibonet.data.files import Listing, list_files
 from fibonet.data.layout import read_layout
 from fibonet.data.manifest import Manifest, Scan, split_named
 from fibonet.data.manifest_file import read_manifest_file
+from fibonet.data.mask_files import without_misfits
 from fibonet.data.patients import with_pattern_patients
 from fibonet.data.phantoms import cached_phantoms
 from fibonet.data.preprocessing import VERSION
@@ -52,7 +54,12 @@ class Source:
         if self.patient_pattern:
             scans = with_pattern_patients(scans, self.patient_pattern)
         manifest = replace(manifest, scans=scans, synthetic=not self.root and self.name == "phantoms")
-        return sliced(manifest, Slicing(self.slices, self.central_share, self.version), listed)
+        manifest = sliced(manifest, Slicing(self.slices, self.central_share, self.version), listed)
+        return manifest if self.version == 1 else self.with_true_labels(manifest)
+
+    def with_true_labels(self, manifest: Manifest) -> Manifest:
+        """With `slices: tumour`, a slice of a tumour class is excluded if its mask is empty."""
+        return without_empty_masks(manifest, self.version) if self.slices == "tumour" else manifest
 
     @property
     def is_at_hand(self) -> bool:
@@ -85,7 +92,8 @@ class Source:
                 root, [Scan(path, "", split=part) for path, part in zip(listing.images, parts, strict=True)]
             )
         # A pattern wins over the folders.
-        return read_layout(root, listing, False if self.patient_pattern else self.patient_folders)
+        patient_folders = False if self.patient_pattern else self.patient_folders
+        return without_misfits(read_layout(root, listing, patient_folders, self.version), self.version)
 
 
 def _look_into(root: Path) -> tuple[Path | None, Listing]:

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from fibonet.data.manifest import Manifest
 from fibonet.data.manifest_file import parse_split
-from fibonet.data.splits import Split
+from fibonet.data.probing import is_dicom_file
+from fibonet.data.slices import file_and_part
+from fibonet.data.splits import PARTS, Split
 from fibonet.errors import FibonetError, some
 from fibonet.tables import read_table, write_table
 
@@ -31,11 +33,25 @@ def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
         if stored.setdefault(row["path"].replace("\\", "/"), part) != part:
             raise FibonetError(f"{file}, line {line}: {row['path']} is in two parts. Keep one row.")
     paths = [scan.path.strip() for scan in manifest.scans]
-    if gone := sorted({path for path, part in stored.items() if part != "excluded"}.difference(paths)):
+    absent = sorted({path for path, part in stored.items() if part != "excluded"}.difference(paths))
+    # An earlier release used scouts and slices with empty masks, and its split must still serve.
+    left_out = {path for path in absent if is_dicom_file(Path(file_and_part(str(manifest.folder / path))[0]))}
+    left_out |= {
+        scan.path
+        for scan in manifest.scans
+        if scan.split == "excluded" and scan.marked is False and stored.get(scan.path) in PARTS
+    }
+    if gone := [path for path in absent if path not in left_out]:
         raise FibonetError(
             f"{file} lists images that are not in {manifest.folder}: {some(gone, 3)}. "
             "Use the data root that the split was made from."
         )
     added = [path for path in paths if path not in stored]
     notes = [f"Excluded {len(added)} images that the split file lacks: {some(added, 3)}."] if added else []
+    if left_out:
+        stored |= dict.fromkeys(left_out, "excluded")
+        notes.append(
+            f"Left out {len(left_out)} images of the split file, as DICOM slices that are not used or for "
+            f"their empty masks: {some(sorted(left_out), 3)}."
+        )
     return Split(manifest, groups, [stored.get(path, "excluded") for path in paths], "file", notes)

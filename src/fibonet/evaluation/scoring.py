@@ -11,8 +11,8 @@ import numpy as np
 
 from fibonet.data.class_names import positive_class
 from fibonet.data.cohort import Cohort
-from fibonet.data.preprocessing import VERSION
 from fibonet.data.fingerprints import identity
+from fibonet.data.preprocessing import VERSION
 from fibonet.evaluation.intervals import accuracy_interval, metric_intervals
 from fibonet.evaluation.metrics import class_score, compute_metrics
 from fibonet.evaluation.shortcuts import nearest_images

@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fibonet.data.images import decode_grey
+from fibonet.data.masks import Mask
 from fibonet.evaluation.intervals import accuracy_interval, mean_interval
 from fibonet.explain.heat import Heat
 
-Mask = NDArray[np.bool_]
-
-_MASK_DECODE_SIZE = 512
-# Of a mask's highest value: above JPEG's ringing, and below label 1 of up to 7.
-_MASK_THRESHOLD = 1 / 8
 # Of a side. Three deviations then reach the image's edge.
 _CENTRE_DEVIATION = 1 / 6
 
@@ -22,11 +16,6 @@ _CENTRE_DEVIATION = 1 / 6
 class Hit(NamedTuple):
     peak_in_tumour: bool
     heat_share: float
-
-
-def decode_mask(content: bytes) -> Mask:
-    pixels = np.asarray(decode_grey(content, _MASK_DECODE_SIZE))
-    return pixels > pixels.max() * _MASK_THRESHOLD
 
 
 def hit(heat: Heat, mask: Mask) -> Hit:

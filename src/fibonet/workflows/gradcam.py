@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from fibonet.data.class_names import matching_class
 from fibonet.data.images import UnreadableImage
+from fibonet.data.masks import Mask, have_same_proportions, read_mask
 from fibonet.data.reading import describe_unreadable
-from fibonet.data.slices import read_slice
 from fibonet.errors import FibonetError, some
 from fibonet.explain.heat import Explainer
-from fibonet.explain.localisation import Hit, Mask, centre_hit, decode_mask, hit, summarise
+from fibonet.explain.localisation import Hit, centre_hit, hit, summarise
 from fibonet.explain.methods import DEFAULT_METHOD, method_named
 from fibonet.explain.overlays import overlay
 from fibonet.explain.viewing import Viewer, Viewing
@@ -27,7 +27,6 @@ FORMAT_VERSION = 1
 MAX_RUNS = 12
 MAX_COUNT = 60
 _LONGEST_OVERLAY = 1024
-_PROPORTION_TOLERANCE = 0.03
 _COLUMNS = ("run", "path", "label", "group", "prediction", "confidence", "explained", *Hit._fields, "overlay")
 _FIGURES = [f"{name}.{kind}" for name in ("overview", "mistakes", "avg2max") for kind in ("png", "pdf")]
 
@@ -143,7 +142,7 @@ def _explain(
         subject = subjects[index]
         mask = None
         try:
-            mask = _tumour(subject.mask, scan.shape) if subject.mask else None
+            mask = _tumour(subject, scan.shape, viewing.reader.version)
         except UnreadableImage as error:
             viewing.reader.failures[subject.mask or subject.file] = str(error)
         if mask is not None:
@@ -162,10 +161,12 @@ def _explain(
     return rows, centre
 
 
-def _tumour(file: Path, shape: tuple[int, ...]) -> Mask | None:
-    """None for an empty mask."""
-    mask = decode_mask(read_slice(file))
-    if abs(mask.shape[0] * shape[1] / (mask.shape[1] * shape[0]) - 1) > _PROPORTION_TOLERANCE:
+def _tumour(subject: Subject, shape: tuple[int, ...], version: int) -> Mask | None:
+    """None without a mask, or for an empty one."""
+    if not subject.mask:
+        return None
+    mask = read_mask(subject.mask, subject.file, version)
+    if not have_same_proportions(mask.shape, shape):
         raise UnreadableImage("a mask of other proportions than its scan")
     return mask if mask.any() else None
 

@@ -8,9 +8,9 @@ from fibonet.training.checkpoint import read_checkpoint
 def preprocessing_version(run: RunFolder) -> int:
     """Of a run or series, finished or not; today's for one that has stored nothing yet."""
     if run.finished:
-        stored = run.read_metrics()["preprocessing"]
+        stored = run.read_metrics().get("preprocessing", {})
         # An ensemble has an entry for each extractor.
-        return stored.get("version") or min(entry["version"] for entry in stored.values())
-    if checkpoint := next(run.checkpoints.glob("*.ckpt"), None):
+        return stored.get("version") or min((entry["version"] for entry in stored.values()), default=VERSION)
+    if checkpoint := max(run.checkpoints.glob("*.ckpt"), default=None):
         return read_checkpoint(checkpoint).data.preprocessing.version
     return next(map(preprocessing_version, run.members.values()), VERSION)

@@ -82,6 +82,9 @@ def _score(
 
     own_split = _is_own_data(data, root, cohort)
     if not own_split:
+        if data.source.version == 1:
+            # Its own split keeps the slices with empty masks, but they are no fair test.
+            cohort = cohort.relabelled(data.source.with_true_labels(cohort.manifest))
         cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map or {})
         metrics["notes"] = cohort.manifest.notes
         trial = predictor.trial(cohort, rows, _training(data))
