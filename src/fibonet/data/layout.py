@@ -67,7 +67,7 @@ def read_layout(
         *passed_over(sorted(masks - {scan.mask for scan in scans}), "named as masks, but of no scan here"),
         *passed_over(listing.others, "that are not images"),
     ]
-    return Manifest(root, tidied(scans), pooled=bool(known and known.pooled), notes=notes)
+    return Manifest(root, tidied(scans), notes=notes)
 
 
 def _telling_folders(path: str) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import Place
 from fibonet.storage import PathLike, require_outside
 from fibonet.training.embedder import extract
-from fibonet.training.hardware import has_native_bf16, keep_freed_memory, pick_device
+from fibonet.training.hardware import has_native_bf16, pick_device
 from fibonet.workflows.ensemble_choice import (
     Choice,
     grids_of,
@@ -47,7 +47,6 @@ def ensemble(config: PathLike | None = None, **overrides: Any) -> Result:
 
 
 def run_ensemble(config: EnsembleConfig) -> Result:
-    keep_freed_memory()
     settings, data = config.values, config.data()
     run = RunFolder(Path(settings.output).expanduser()) if settings.output else RunFolder.fresh()
     require_outside(run.path, settings.data.root)
@@ -74,7 +73,7 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
     data.adopt_version(min(preprocessing_version(run), *versions))
     for extractor in extractors.by_name.values():
         extractor.preprocessing = replace(extractor.preprocessing, version=data.preprocessing.version)
-    plan = replace(data.plan, seen=extractors.seen) if extractors.seen["train"] else data.plan
+    plan = replace(data.plan, seen=extractors.seen) if extractors.seen else data.plan
 
     def run_one(own: EnsembleConfig, own_plan: SplitPlan, folder: RunFolder) -> Result:
         experiment = _Experiment(own, data, own_plan.draw(data.cohort), extractors, device, bf16)
@@ -89,7 +88,9 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
         run_one(config.for_member(place, own_plan), own_plan, member)
 
     if plan.is_series:
-        return run_series(run, config.to_yaml(), data.cohort, plan, run_member, EnsembleConfig.restate)
+        return run_series(
+            run, config.to_yaml(), data.cohort, plan, run_member, EnsembleConfig.restate, str(device)
+        )
     return run_one(config, plan, run)
 
 
@@ -163,13 +164,11 @@ class _Experiment:
         for name in winner.extractors if settings.score_test else ():
             # Through the cache, which `predict` only reads.
             self._vectors(name, self.split.rows("test"), 0)
-        own, seen = record.sketches, self.extractors.seen
-        sketches = {
-            "train": own["train"] + seen["train"] + own["val"] * settings.refit,
-            "val": own["val"] + seen["val"],
-        }
+        record = record.having_met(self.extractors.seen)
+        if settings.refit:
+            record = record.having_met({"train": record.sketches["val"]})
         return EnsemblePredictor(
-            replace(record, sketches=sketches, refit=settings.refit),
+            replace(record, refit=settings.refit),
             [self.extractors.by_name[name] for name in winner.extractors],
             pipeline,
             winner.temperature,

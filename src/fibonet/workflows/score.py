@@ -16,7 +16,7 @@ from fibonet.errors import FibonetError
 from fibonet.evaluation.scoring import Trial, score, spread
 from fibonet.inference.exported import OnnxPredictor
 from fibonet.inference.loading import load_predictor
-from fibonet.inference.scans import ScanPredictor
+from fibonet.inference.scans import ScanPredictor, Training
 from fibonet.inference.series import SeriesPredictor
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import PathLike, require_outside
@@ -31,9 +31,10 @@ def validate(
     class_map: ClassMap | None = None,
     patient_pattern: str | None = None,
     patient_folders: bool | None = None,
+    accelerator: str = "auto",
 ) -> Result:
     """Score a run folder or checkpoint on its validation set, or on the data at `root`."""
-    return _score("val", run, root, output, class_map, patient_pattern, patient_folders)
+    return _score("val", run, root, output, class_map, patient_pattern, patient_folders, accelerator)
 
 
 def test(
@@ -43,9 +44,10 @@ def test(
     class_map: ClassMap | None = None,
     patient_pattern: str | None = None,
     patient_folders: bool | None = None,
+    accelerator: str = "auto",
 ) -> Result:
     """Score a run folder or checkpoint on its test set, or on the data at `root`."""
-    return _score("test", run, root, output, class_map, patient_pattern, patient_folders)
+    return _score("test", run, root, output, class_map, patient_pattern, patient_folders, accelerator)
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it wherever it is imported.
@@ -59,25 +61,29 @@ def _score(
     class_map: ClassMap | None,
     patient_pattern: str | None,
     patient_folders: bool | None,
+    accelerator: str,
 ) -> Result:
     target = RunFolder(Path(output).expanduser()) if output else None
     if target:
         target.require_unused()
         require_outside(target.path, root)
-    predictor = load_predictor(run)
+    predictor = load_predictor(run, accelerator)
     if isinstance(predictor, OnnxPredictor):
         raise FibonetError(f"{run} does not know which scans it has learnt. Score the run that it came from.")
     if not isinstance(predictor, ScanPredictor):
         from fibonet.workflows.grade_score import score_cases
 
-        return score_cases(predictor, part, RunFolder(Path(run).expanduser()), root, target)
+        folder = RunFolder(Path(run).expanduser())
+        return score_cases(predictor, part, folder, root, target, class_map, patient_pattern, patient_folders)
     data, home = predictor.data, RunFolder.keeping(Path(run).expanduser())
     if target:
         require_outside(target.path, data.source.root)
     cohort = _read(data, root, patient_pattern, patient_folders)
     stored = home.read_metrics() if home else {}
     metrics = describe(data, notes=[]) | {
-        key: stored[key] for key in ("preprocessing", "checkpoint", "training") if key in stored
+        key: stored[key]
+        for key in ("preprocessing", "checkpoint", "flip_average", "training")
+        if key in stored
     }
 
     own_split = _is_own_data(data, root, cohort)
@@ -85,9 +91,10 @@ def _score(
         if data.source.version == 1:
             # Its own split keeps the slices with empty masks, but they are no fair test.
             cohort = cohort.relabelled(data.source.with_true_labels(cohort.manifest))
-        cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map or {})
+        own_data = _own_data(data)
+        cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map or {}, own_data)
         metrics["notes"] = cohort.manifest.notes
-        trial = predictor.trial(cohort, rows, _training(data))
+        trial = predictor.trial(cohort, rows, _training(data, "test", own_data))
     elif class_map:
         raise FibonetError("data.class_map is for other data. Leave it out, or give another --data.root.")
     elif isinstance(predictor, SeriesPredictor) and home:
@@ -152,18 +159,22 @@ def _is_own_data(data: DataRecord, root: PathLike | None, cohort: Cohort) -> boo
 
 
 def _own_trial(part: str, predictor: ScanPredictor, cohort: Cohort) -> Trial:
-    rows, training = predictor.data.rows(part, cohort), None
-    with suppress(FibonetError):
-        training = cohort, predictor.data.learnt_rows(part, cohort)
-    return predictor.trial(cohort, rows, training)
+    return predictor.trial(cohort, predictor.data.rows(part, cohort), _training(predictor.data, part, cohort))
 
 
-def _training(data: DataRecord) -> tuple[Cohort, list[int]] | None:
-    """The run's training images, for the baselines, if they are still in their place. Nothing is fetched."""
+def _own_data(data: DataRecord) -> Cohort | None:
+    """If it is still in its place, and readable. Nothing is fetched."""
     with suppress(FibonetError, OSError):
         if data.source.is_at_hand:
             cohort = Cohort(data.source.load(), data.preprocessing)
-            return cohort, data.learnt_rows("test", cohort)
+            return cohort if cohort.keys else None
+    return None
+
+
+def _training(data: DataRecord, part: str, cohort: Cohort | None) -> Training:
+    """The images that the model has learnt, for the baselines, if `cohort` has them all."""
+    with suppress(FibonetError):
+        return (cohort, data.learnt_rows(part, cohort)) if cohort else None
     return None
 
 
