@@ -1,5 +1,6 @@
 """Many files read at once, with every failure kept."""
 
+import heapq
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,10 +10,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fibonet.data.images import UnreadableImage
+from fibonet.data.preprocessing import VERSION
 from fibonet.data.slices import read_slice
 from fibonet.errors import FibonetError
 
 _FILES_A_TASK = 16
+_FAILURES_NAMED = 10
 
 
 def usable_cores() -> int:
@@ -28,20 +31,29 @@ def map_ahead[Task, Result](
 
 
 def describe_unreadable(failures: Mapping[Path, str]) -> str:
-    lines = "".join(f"\n  {path}: {reason}" for path, reason in sorted(failures.items()))
-    return f"Cannot read {len(failures)} image(s). Replace or remove:{lines}"
+    """Their count, and the first few with their reasons."""
+    named = heapq.nsmallest(_FAILURES_NAMED, failures, key=os.fspath)
+    lines = [f"Cannot read {len(failures):,} image(s). Replace or remove:"]
+    lines += [f"{path}: {failures[path]}" for path in named]
+    if len(failures) > len(named):
+        lines.append(f"and {len(failures) - len(named):,} more")
+    return "\n  ".join(lines)
 
 
 class Reader[T]:
     """Yields `(index, convert(bytes))` for each readable file, in order, and collects the `failures`.
 
-    Threads suffice, because Pillow and hashlib release the GIL.
+    Threads suffice, because Pillow and hashlib release the GIL. For a stored run, `version` must be that of
+    its preprocessing.
     """
 
-    def __init__(self, paths: Sequence[Path], convert: Callable[[bytes], T], label: str) -> None:
+    def __init__(
+        self, paths: Sequence[Path], convert: Callable[[bytes], T], label: str, version: int = VERSION
+    ) -> None:
         self.paths = paths
         self.convert = convert
         self.label = label
+        self.version = version
         self.failures: dict[Path, str] = {}
 
     def __iter__(self) -> Iterator[tuple[int, T]]:
@@ -61,7 +73,7 @@ class Reader[T]:
         results = []
         for index in indices:
             try:
-                results.append((index, self.convert(read_slice(self.paths[index]))))
+                results.append((index, self.convert(read_slice(self.paths[index], self.version))))
             except UnreadableImage as error:
                 self.failures[self.paths[index]] = str(error)
         return results

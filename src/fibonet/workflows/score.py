@@ -88,6 +88,9 @@ def _score(
 
     own_split = _is_own_data(data, root, cohort)
     if not own_split:
+        if data.source.version == 1:
+            # Its own split keeps the slices with empty masks, but they are no fair test.
+            cohort = cohort.relabelled(data.source.with_true_labels(cohort.manifest))
         own_data = _own_data(data)
         cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map or {}, own_data)
         metrics["notes"] = cohort.manifest.notes
