@@ -15,9 +15,9 @@ from pathlib import Path
 from measuring import Measured, phantom_folder, python, report
 
 from fibonet.data.datamodule import ScanDataModule
-from fibonet.data.reading import usable_cores
-from fibonet.data.split_file import save_split
+from fibonet.data.splitting.split_file import save_split
 from fibonet.models.architecture import DEFAULT_SIZE
+from fibonet.readers.reading import usable_cores
 
 BASELINES = Path(__file__).parent / "baselines"
 PAPER = ("--config", Path(__file__).parents[1] / "configs/paper/44class.yaml")

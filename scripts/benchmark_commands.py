@@ -14,7 +14,7 @@ import pydicom
 from measuring import phantom_folder, python
 
 from fibonet.data.phantoms import CLASSES, draw_phantom
-from fibonet.evaluation.typesetting import as_markdown
+from fibonet.evaluation.wording import as_markdown
 
 SIZE, SLICES = 256, 30
 

@@ -27,24 +27,23 @@ from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
-from fibonet.cli.allocator import keep_freed_memory
+from fibonet.cli.main import keep_freed_memory
+from fibonet.config.ensemble import EnsembleConfig
 from fibonet.data.preprocessing import Preprocessing
-from fibonet.data.reading import Reader
-from fibonet.ensembles.candidates import Validation
+from fibonet.ensembles.choice import grids_of
 from fibonet.ensembles.el_apmc import ELAPMC
 from fibonet.ensembles.grids import Grid
 from fibonet.ensembles.shared_work import Problem
-from fibonet.ensembles.tuning import tune
+from fibonet.ensembles.tuning import Validation, tune
 from fibonet.explain.heat import Explainer
 from fibonet.features.embedding import NetworkExtractor
-from fibonet.features.extractor import sights_of
+from fibonet.features.extractor import oriented_scans
 from fibonet.features.regions import Foreground, TsallisRegions
 from fibonet.models import Backbone, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
+from fibonet.models.hardware import has_native_bf16, pick_device
+from fibonet.readers.reading import Reader
 from fibonet.training.embedder import extract
-from fibonet.training.hardware import has_native_bf16, pick_device
-from fibonet.workflows.ensemble_choice import grids_of
-from fibonet.workflows.ensemble_config import EnsembleConfig
 
 QUICK = Path(__file__).parents[1] / "configs/ensemble/quick.yaml"
 DEVICE = pick_device()
@@ -69,7 +68,7 @@ def extraction(root: Path | None, scratch: Path) -> None:
         datasets.ImageFolder(root, transforms.Compose(steps)),
         EnsembleConfig([f"--config={QUICK}", f"--data.root={root}"]),
     )
-    sights = sights_of(config.data().cohort, range(len(folder)))
+    sights = oriented_scans(config.data().cohort, range(len(folder)))
 
     @torch.no_grad()
     def plainly(network: torch.nn.Module) -> None:
@@ -96,7 +95,7 @@ def grid(root: Path | None, scratch: Path) -> None:
     config = EnsembleConfig([f"--config={QUICK}", f"--data.root={root}", "--data.split=random"])
     data, extractor, grids = config.data(), extractor_for("resnet18.a1_in1k"), grids_of(config)
     train, val = (
-        extract(extractor, sights_of(data.cohort, data.split.rows(part))) for part in ("train", "val")
+        extract(extractor, oriented_scans(data.cohort, data.split.rows(part))) for part in ("train", "val")
     )
     targets, val_targets = (data.targets[data.split.rows(part)] for part in ("train", "val"))
     validation = Validation(val_targets, len(val))

@@ -21,17 +21,24 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import load_sample_images
 
 from fibonet.data.cohort import Cohort
-from fibonet.data.contrast import ZONE_TRAITS
-from fibonet.data.familiarity import CONTRAST_LIMIT, Familiarity, Limit, split_traits, spreads, traits
-from fibonet.data.gaussian import Gaussian
-from fibonet.data.images import as_float_image
+from fibonet.data.familiarity import (
+    CONTRAST_LIMIT,
+    Familiarity,
+    Gaussian,
+    Limit,
+    split_traits,
+    spreads,
+    traits,
+)
+from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.data.record import _SAMPLED_SCANS
-from fibonet.data.source import Source
-from fibonet.data.split_plan import SplitPlan
-from fibonet.data.stratify import deal_groups
-from fibonet.evaluation.typesetting import as_markdown
+from fibonet.data.splitting.plan import SplitPlan
+from fibonet.data.splitting.stratify import deal_groups
+from fibonet.data.traits import ZONE_TRAITS
+from fibonet.evaluation.wording import as_markdown
 from fibonet.models.architecture import DEFAULT_SIZE
+from fibonet.readers.pictures import as_float_image
 
 SETS = ("cheng", "brain-4", "brain-44", "br35h", "brain-2-small")
 HELD_OUT, OTHERS = "Held out", "Other sequences"
@@ -68,7 +75,7 @@ class Scans:
 
 
 @dataclass(frozen=True)
-class Trial:
+class Experiment:
     """Rows of traits to fit a rule on, and those to try it on by their column's name."""
 
     name: str
@@ -110,7 +117,7 @@ def read(root: Path, preprocessing: Preprocessing) -> tuple[Cohort, Scans]:
 
 @dataclass(frozen=True)
 class Study:
-    """The trials on the sets in `folder`. Those of `development` hold no test scan of their seed."""
+    """The experiments on the sets in `folder`. Those of `development` hold no test scan of their seed."""
 
     folder: Path
     preprocessing: Preprocessing
@@ -136,13 +143,13 @@ class Study:
         scans = Scans(self.traits_of(pictures), patients, sequences)
         return scans[usable], scans.in_development_half()[usable]
 
-    def whole_sets(self) -> Iterator[Trial]:
+    def whole_sets(self) -> Iterator[Experiment]:
         others = {name.capitalize(): self.traits_of(pictures) for name, pictures in strangers().items()}
         for name in filter(self.has, SETS):
             tried = (self.brain_44_kinds() if name == "cheng" and self.has("brain-44") else {}) | others
             for training, validation, held_out in self.splits(name):
                 sampled = training.traits[:: -(-len(training.traits) // _SAMPLED_SCANS)]
-                yield Trial(name, sampled, validation.traits, {HELD_OUT: held_out.traits} | tried)
+                yield Experiment(name, sampled, validation.traits, {HELD_OUT: held_out.traits} | tried)
 
     def splits(self, name: str) -> Iterator[list[Scans]]:
         cohort, scans = read(self.folder / name, self.preprocessing)
@@ -163,7 +170,7 @@ class Study:
         kinds["Healthy"] = np.char.startswith(scans.labels, "_NORMAL")
         return {name: scans.traits[rows] for name, rows in kinds.items()}
 
-    def single_sequences(self) -> Iterator[Trial]:
+    def single_sequences(self) -> Iterator[Experiment]:
         """Within one source, so that the sequence alone differs."""
         if self.has("brain-44"):
             scans = read(self.folder / "brain-44", self.preprocessing)[1]
@@ -171,7 +178,7 @@ class Study:
         if self.has("tcga-lgg"):
             yield from self.sequences_of("tcga-lgg", *self.read_channels())
 
-    def sequences_of(self, name: str, scans: Scans, half: np.ndarray) -> Iterator[Trial]:
+    def sequences_of(self, name: str, scans: Scans, half: np.ndarray) -> Iterator[Experiment]:
         sequences = sorted({label.split()[-1] for label in scans.labels})
         if self.development:
             deals = [deal for seed in self.seeds for deal in scans[half].development_deals(seed)]
@@ -182,7 +189,7 @@ class Study:
             for *learnt, held_out in deals:
                 kinds = {HELD_OUT: held_out.of(known), OTHERS: ~held_out.of(known)}
                 kinds |= {f"{other} scans": held_out.of(other) for other in sequences if other != known}
-                yield Trial(
+                yield Experiment(
                     f"{name} {known}",
                     *(part.traits[part.of(known)] for part in learnt),
                     {kind: held_out.traits[rows] for kind, rows in kinds.items()},
@@ -192,14 +199,16 @@ class Study:
         return (self.folder / name).is_dir()
 
 
-def version_2(trial: Trial) -> Judge:
-    return Familiarity.of_traits(trial.training, trial.validation).unfamiliar
+def version_2(experiment: Experiment) -> Judge:
+    return Familiarity.of_traits(experiment.training, experiment.validation).unfamiliar
 
 
-def by_appearance(trial: Trial, limit: Limit | None = None) -> Judge:
-    fitted = replace(Familiarity.of_traits(trial.training, trial.validation), version=1, contrast=None)
+def by_appearance(experiment: Experiment, limit: Limit | None = None) -> Judge:
+    fitted = replace(
+        Familiarity.of_traits(experiment.training, experiment.validation), version=1, contrast=None
+    )
     if limit:
-        parts = (split_traits(rows)[0] for rows in (trial.training, trial.validation))
+        parts = (split_traits(rows)[0] for rows in (experiment.training, experiment.validation))
         fitted = replace(fitted, limit=limit.on(Gaussian(fitted.mean, fitted.whitening).distances, *parts))
     return fitted.unfamiliar
 
@@ -223,19 +232,22 @@ def mixture(known: np.ndarray) -> Judge:
 
 
 def varied(
-    trial: Trial,
+    experiment: Experiment,
     score: Callable[[np.ndarray], Judge] = one_gaussian,
     columns: slice = slice(None),
     limit: Limit = CONTRAST_LIMIT,
     appearance: bool = True,
 ) -> Judge:
     """Version 2, but for the arguments that are given."""
-    fitted = score(split_traits(trial.training)[1][:, columns])
+    fitted = score(split_traits(experiment.training)[1][:, columns])
 
     def distances(rows: np.ndarray) -> np.ndarray:
         return fitted(split_traits(rows)[1][:, columns])
 
-    greatest, looks_odd = limit.on(distances, trial.training, trial.validation), by_appearance(trial)
+    greatest, looks_odd = (
+        limit.on(distances, experiment.training, experiment.validation),
+        by_appearance(experiment),
+    )
     return lambda rows: (distances(rows) > greatest) | (appearance & looks_odd(rows))
 
 
@@ -253,14 +265,16 @@ CANDIDATES = {
 }
 
 
-def marked_shares(rule: Callable[[Trial], Judge], trials: Iterable[Trial]) -> list[dict[str, object]]:
-    """A row for each name, with the means over its trials."""
+def marked_shares(
+    rule: Callable[[Experiment], Judge], experiments: Iterable[Experiment]
+) -> list[dict[str, object]]:
+    """A row for each name, with the means over its experiments."""
     shares = defaultdict(lambda: defaultdict(list))
-    for trial in trials:
-        unfamiliar = rule(trial)
-        for kind, rows in trial.tried.items():
+    for experiment in experiments:
+        unfamiliar = rule(experiment)
+        for kind, rows in experiment.tried.items():
             if len(rows):
-                shares[trial.name][kind].append(unfamiliar(rows).mean())
+                shares[experiment.name][kind].append(unfamiliar(rows).mean())
     blank = dict.fromkeys(kind for kinds in shares.values() for kind in kinds)
     return [
         {"Trained on": name} | blank | {kind: float(np.mean(found)) for kind, found in kinds.items()}
@@ -280,9 +294,18 @@ def main() -> None:
     study = Study(options.folder, preprocessing, options.seeds, options.development)
     if not any(map(study.has, (*SETS, "tcga-lgg"))):
         parser.error(f"{options.folder} holds none of the sets.")
-    tables = [trials for trials in (list(study.whole_sets()), list(study.single_sequences())) if trials]
+    tables = [
+        experiments
+        for experiments in (list(study.whole_sets()), list(study.single_sequences()))
+        if experiments
+    ]
     for name, rule in (RULES | CANDIDATES if options.development else RULES).items():
-        print(name, *(as_markdown(marked_shares(rule, trials)) for trials in tables), sep="\n\n", end="\n\n")
+        print(
+            name,
+            *(as_markdown(marked_shares(rule, experiments)) for experiments in tables),
+            sep="\n\n",
+            end="\n\n",
+        )
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ import argparse
 from pathlib import Path
 
 import fibonet
-from fibonet.data.source import Source
-from fibonet.evaluation.typesetting import as_markdown
+from fibonet.data.manifests.source import Source
+from fibonet.evaluation.wording import as_markdown
 from fibonet.tables import write_table
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from finishing import finished_run
 
 import fibonet
-from fibonet.evaluation.typesetting import as_markdown
+from fibonet.evaluation.wording import as_markdown
 
 METHODS = ("gradcam", "gradcam++", "hirescam", "layercam")
 SCORES = ("peak_in_tumour", "heat_share")

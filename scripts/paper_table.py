@@ -13,7 +13,7 @@ import yaml
 from finishing import finished_run
 
 import fibonet
-from fibonet.evaluation import typesetting
+from fibonet.evaluation import wording as typesetting
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import write_text
 

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 
+from fibonet.config.fit import FitConfig
 from fibonet.workflows.fit import run_fit
-from fibonet.workflows.fit_config import FitConfig
 
 # The first word that an operation's name has decides its kind.
 KINDS = {

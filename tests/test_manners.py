@@ -96,7 +96,7 @@ def test_a_gpu_that_cannot_be_used_is_left_alone_on_request(trained, phantoms, m
 def test_a_teacher_runs_on_its_students_device(quick_fit, trained, monkeypatch):
     asked = []
     monkeypatch.setattr(
-        "fibonet.workflows.teacher.Teacher.__init__",
+        "fibonet.training.teacher.Teacher.__init__",
         lambda self, path, device: asked.append(device) or sys.exit(),
     )
     with pytest.raises(SystemExit):

@@ -6,7 +6,7 @@ from PIL import Image
 from sklearn.model_selection import StratifiedGroupKFold
 
 import fibonet
-from fibonet.data.groups import find_groups
+from fibonet.data.grouping.groups import find_groups
 from fibonet.data.preprocessing import thumbnail
 
 

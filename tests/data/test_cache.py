@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from fibonet.data.cache import CachedScans
+from fibonet.data.cohort import CachedScans
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fibonet.data.class_names import match_classes, parse_class_map
+from fibonet.data.manifests.class_names import match_classes, parse_class_map
 from fibonet.errors import FibonetError
 
 FOUR = ["glioma_tumor", "meningioma_tumor", "no_tumor", "pituitary_tumor"]

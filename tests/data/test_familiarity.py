@@ -9,10 +9,10 @@ import pytest
 
 import fibonet
 from fibonet.data.familiarity import VERSION, Familiarity, traits
-from fibonet.data.images import as_float_image
 from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.inference.loading import load_predictor
+from fibonet.readers.pictures import as_float_image
 
 STORED = Path(__file__).parents[1] / "stored/format-3"
 
@@ -123,13 +123,22 @@ def test_development_and_test_trials_share_no_held_out_group(script):
     labels = np.tile(["T1", "T1C+", "T2"], 40)
     found = script["Scans"](groups[:, None], groups, labels)
 
-    def trials(development):
+    def scored_sets(development):
         study = script["Study"](Path(), Preprocessing(96), [0, 1], development)
         return list(study.sequences_of("phantoms", found, found.in_development_half()))
 
-    tested = {group for trial in trials(False) for rows in trial.tried.values() for group in rows.flat}
-    seen = [rows for trial in trials(True) + trials(False) for rows in (trial.training, trial.validation)]
-    seen += [rows for trial in trials(True) for rows in trial.tried.values()]
+    tested = {
+        group
+        for scored_set in scored_sets(False)
+        for rows in scored_set.tried.values()
+        for group in rows.flat
+    }
+    seen = [
+        rows
+        for scored_set in scored_sets(True) + scored_sets(False)
+        for rows in (scored_set.training, scored_set.validation)
+    ]
+    seen += [rows for scored_set in scored_sets(True) for rows in scored_set.tried.values()]
     assert len(tested) == 20
     assert tested.isdisjoint(np.concatenate(seen).flat)
 

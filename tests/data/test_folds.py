@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fibonet.data.manifest import Manifest, Scan
-from fibonet.data.split_plan import SplitPlan
-from fibonet.data.splits import draw_fold
+from fibonet.data.manifests.manifest import Manifest, Scan
+from fibonet.data.splitting.plan import SplitPlan
+from fibonet.data.splitting.splits import draw_fold
 from fibonet.errors import FibonetError
 
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fibonet.data.files import Listing
-from fibonet.data.layout import read_layout
-from fibonet.data.manifest import folded
-from fibonet.data.manifest_file import read_manifest_file
-from fibonet.data.source import Source
+from fibonet.data.manifests.folders import read_layout
+from fibonet.data.manifests.manifest import folded
+from fibonet.data.manifests.source import Source
+from fibonet.data.manifests.table import read_manifest_file
 from fibonet.errors import FibonetError
+from fibonet.readers.files import Listing
 
 WORDS = [
     "train",

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from fibonet.data import groups as grouping
-from fibonet.data import similarity
-from fibonet.data.copies import find_copies
-from fibonet.data.fingerprints import are_copies, sketches
-from fibonet.data.groups import cached_groups, find_groups
+from fibonet.data.grouping import groups as grouping
+from fibonet.data.grouping import similarity
+from fibonet.data.grouping.copies import find_copies
+from fibonet.data.grouping.fingerprints import are_copies, sketches
+from fibonet.data.grouping.groups import cached_groups, find_groups
 from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.preprocessing import thumbnail
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import fibonet
-from fibonet.data.cache import CachedScans
-from fibonet.data.files import list_files
+from fibonet.data.cohort import CachedScans
+from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Preprocessing
-from fibonet.data.source import Source
 from fibonet.errors import FibonetError
+from fibonet.readers.files import list_files
 
 
 def manifest_with_missing(root, present, missing, name="lost/{}.png"):

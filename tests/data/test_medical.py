@@ -13,14 +13,14 @@ from pydicom import uid
 from scipy.io import savemat
 
 import fibonet
-from fibonet.data import archives, volumes
-from fibonet.data.images import UnreadableImage
+from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.preprocessing import Preprocessing
-from fibonet.data.slices import read_slice
-from fibonet.data.source import Source
 from fibonet.errors import FibonetError
-from fibonet.inference.slices import volume_probabilities
+from fibonet.inference.predictor import volume_probabilities
+from fibonet.readers import archives, volumes
+from fibonet.readers.pictures import UnreadableImage
+from fibonet.readers.slices import read_slice
 
 SLICE, MASK = (own[:, 4:] for own in draw_phantom("ring_lesion", 0, size=64))
 

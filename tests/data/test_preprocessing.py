@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fibonet.data.images import UnreadableImage
 from fibonet.data.phantoms import draw_phantom
 from fibonet.data.preprocessing import Preprocessing
+from fibonet.readers.pictures import UnreadableImage
 
 SLICE = draw_phantom("ring_lesion", patient=1, size=120)[0][:, 10:]
 DEEP = SLICE.astype(np.uint16)

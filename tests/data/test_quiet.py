@@ -13,11 +13,11 @@ import pydicom
 import pytest
 from PIL import Image
 
-from fibonet.data.files import list_files
-from fibonet.data.images import decode_grey
-from fibonet.data.probing import dicom_headers
-from fibonet.data.quiet import quietly
-from fibonet.data.reading import Reader
+from fibonet.readers.files import list_files
+from fibonet.readers.pictures import decode_grey
+from fibonet.readers.probing import dicom_headers
+from fibonet.readers.quiet import quietly
+from fibonet.readers.reading import Reader
 
 PIXELS = np.arange(1600, dtype=np.uint8).reshape(40, 40)
 

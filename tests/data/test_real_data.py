@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import fibonet
-from fibonet.data.catalogue import english_names
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.preprocessing import thumbnail
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from fibonet.data import catalogue
-from fibonet.data.source import Source
+from fibonet.data.manifests import catalogue
+from fibonet.data.manifests.source import Source
 from fibonet.errors import FibonetError
 
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fibonet.data.manifest import Manifest, Scan
-from fibonet.data.split_file import load_split, save_split
-from fibonet.data.split_summary import summarise
-from fibonet.data.splits import draw_split
+from fibonet.data.manifests.manifest import Manifest, Scan
+from fibonet.data.splitting.split_file import load_split, save_split
+from fibonet.data.splitting.splits import draw_split
+from fibonet.data.splitting.summary import summarise
 from fibonet.errors import FibonetError
 
 

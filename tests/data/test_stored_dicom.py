@@ -13,8 +13,8 @@ import pytest
 from PIL import Image
 
 import fibonet
+from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import write_phantoms
-from fibonet.data.source import Source
 from fibonet.workflows import fit as fitting
 
 

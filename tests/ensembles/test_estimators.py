@@ -15,14 +15,13 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from fibonet.ensembles import svm
 from fibonet.ensembles.boosting import StumpBoost
-from fibonet.ensembles.el_apmc import ELAPMC, _best_threshold, _discriminant
+from fibonet.ensembles.el_apmc import ELAPMC, SCALES, _best_threshold, _discriminant, fused
 from fibonet.ensembles.elm import ELM
-from fibonet.ensembles.means import SCALES, fused
-from fibonet.ensembles.rivals import KernelNB, RUSBoost
 from fibonet.ensembles.svd import EnergySVD
 from fibonet.ensembles.svm import KernelSVM
 from fibonet.ensembles.voting import Vote
 from fibonet.features.regions import TsallisRegions
+from fibonet.grading.rivals import KernelNB, RUSBoost
 
 
 def data(classes, rows=150):

@@ -4,17 +4,16 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 
+from fibonet.config.ensemble import EnsembleConfig
 from fibonet.ensembles import search
 from fibonet.ensembles.base import logits_of
-from fibonet.ensembles.candidates import Validation
+from fibonet.ensembles.choice import grids_of
 from fibonet.ensembles.grids import Grid
-from fibonet.ensembles.search import Search, SearchSettings
-from fibonet.ensembles.selection import family_of, top_extractors
+from fibonet.ensembles.search import Search, SearchSettings, family_of, top_extractors
 from fibonet.ensembles.shared_work import Problem
 from fibonet.ensembles.treatments import treat
+from fibonet.ensembles.tuning import Validation
 from fibonet.errors import FibonetError
-from fibonet.workflows.ensemble_choice import grids_of
-from fibonet.workflows.ensemble_config import EnsembleConfig
 
 FEATURES, TARGETS = make_classification(160, 12, n_informative=8, n_classes=3, random_state=0)
 FEATURES = FEATURES.astype(np.float32)

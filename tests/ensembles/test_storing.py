@@ -21,7 +21,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils import all_estimators
 
-from fibonet.ensembles import trees
+from fibonet.ensembles import formulas as trees
 from fibonet.ensembles.base import logits_of
 from fibonet.ensembles.classifiers import KINDS, find_kind
 from fibonet.ensembles.conversion import as_formula

@@ -2,9 +2,9 @@ import pytest
 
 from fibonet.cli.summary import print_result
 from fibonet.evaluation.figures import learning_curves
-from fibonet.runs.curves import read_curves
+from fibonet.evaluation.results import Result
 from fibonet.runs.folder import RunFolder
-from fibonet.workflows.results import Result
+from fibonet.runs.history import read_curves
 
 
 def test_the_figure_sets_plain_cross_entropy_beside_plain_cross_entropy(quick_fit):

@@ -6,11 +6,11 @@ import pytest
 from PIL import Image
 
 from fibonet.data.cohort import Cohort
-from fibonet.data.manifest import Manifest, Scan
+from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.data.preprocessing import Preprocessing
-from fibonet.evaluation.scoring import Trial, score
+from fibonet.evaluation.results import save_result
+from fibonet.evaluation.scoring import ScoredSet, score
 from fibonet.runs.folder import RunFolder
-from fibonet.workflows.results import save_result
 
 
 class Page(HTMLParser):
@@ -35,10 +35,10 @@ def test_names_stay_text_and_the_page_is_self_contained(trained, make_tree, tmp_
     scans = [Scan(path, label, path) for path, label in zip(paths, classes, strict=True)]
     cohort, rows = Cohort(Manifest(make_tree(*paths), scans), Preprocessing(32)), list(range(len(classes)))
     wrong = np.roll(np.eye(len(classes), dtype=np.float32), 1, axis=1)
-    trial = Trial.of(cohort, rows, classes, wrong, (cohort, rows))
-    metrics = trained.metrics | {"classes": classes, "test": score(trial), "notes": ["<iframe>"]}
+    scored_set = ScoredSet.of(cohort, rows, classes, wrong, (cohort, rows))
+    metrics = trained.metrics | {"classes": classes, "test": score(scored_set), "notes": ["<iframe>"]}
     run = RunFolder(tmp_path / "run")
-    save_result(run, metrics, trial)
+    save_result(run, metrics, scored_set)
 
     page = Page(run.report)
     assert page.tags.isdisjoint({"script", "iframe", "onload", "onclick"})

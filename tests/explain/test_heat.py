@@ -6,13 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+from fibonet.config.fit import FitConfig
 from fibonet.data.phantoms import draw_phantom
 from fibonet.errors import FibonetError
-from fibonet.explain.heat import Explainer
-from fibonet.explain.layers import NoGrid
+from fibonet.explain.heat import Explainer, NoGrid
 from fibonet.models import Backbone, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
-from fibonet.workflows.fit_config import FitConfig
 
 BASELINES = [
     "vgg16",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fibonet.data.masks import decode_mask
+from fibonet.data.manifests.masks import decode_mask
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.explain.localisation import centre_hit, hit
 from fibonet.explain.overlays import avg2max, placed

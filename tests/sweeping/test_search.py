@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 from fibonet.errors import FibonetError
+from fibonet.sweeping.ledger import next_trial
 from fibonet.sweeping.plan import SweepPlan
-from fibonet.sweeping.search import next_trial
 
 
 def plan_of(method="random", **parameters):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fibonet.training.checkpoint import read_checkpoint
-from fibonet.training.factors import additive_projection
+from fibonet.inference.checkpoint import read_checkpoint
+from fibonet.training.callbacks import additive_projection
 
 
 def test_the_projection_is_the_least_squares_fit_of_two_factors():

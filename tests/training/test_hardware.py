@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fibonet.errors import FibonetError
-from fibonet.training.hardware import fastest_precision, pick_device
+from fibonet.models.hardware import fastest_precision, pick_device
 
 
 @pytest.mark.parametrize(("native", "precision"), [(True, "bf16-mixed"), (False, "32-true")])

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fibonet.training.losses import ClassificationLoss
-from fibonet.training.schedules import paper_factor, warmup_linear_factor
+from fibonet.training.optimizers import paper_factor, warmup_linear_factor
 
 PROBABILITIES = np.array([[0.8, 0.2], [0.4, 0.6], [0.7, 0.3]])
 TARGETS = [0, 0, 1]

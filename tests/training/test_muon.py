@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from fibonet.training.muon import Muon, orthogonalised
+from fibonet.training.optimizers import Muon, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(34, 189), (233, 1296), (60, 20)])

@@ -1,9 +1,9 @@
 import torch
 
+from fibonet.config.fit import FitConfig
 from fibonet.models import Backbone
 from fibonet.runs.folder import RunFolder
 from fibonet.training.trainer import build_trainer
-from fibonet.workflows.fit_config import FitConfig
 
 
 def test_synchronised_norms_keep_their_activations():

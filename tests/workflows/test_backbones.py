@@ -7,9 +7,9 @@ import timm
 import torch
 
 import fibonet
+from fibonet.config.fit import FitConfig
 from fibonet.errors import FibonetError
 from fibonet.models import Backbone, Fibonacci
-from fibonet.workflows.fit_config import FitConfig
 
 
 def parts(*arguments):

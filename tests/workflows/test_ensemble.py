@@ -11,8 +11,7 @@ from fibonet.cli.main import main
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.features import embedding
-from fibonet.features.extractor import Sight, with_copies
-from fibonet.features.store import VectorStore
+from fibonet.features.extractor import OrientedScan, VectorStore, with_copies
 from fibonet.models import Backbone
 from fibonet.training.embedder import extract
 
@@ -116,7 +115,7 @@ def test_extraction_continues_after_an_interruption_or_damage(phantoms, tmp_path
     extractor = embedding.NetworkExtractor("a", network, Preprocessing(32), torch.device("cpu"), False)
     extractor.batch_size = 4
     files = sorted(phantoms.parent.glob("images/*/*.png"))[:10]
-    sights = [Sight(file, bytes([number] * 15 + [0])) for number, file in enumerate(files)]
+    sights = [OrientedScan(file, bytes([number] * 15 + [0])) for number, file in enumerate(files)]
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         add = VectorStore.add
         patch.setattr(VectorStore, "add", lambda *given: 1 / (2 - len(embedded)) and add(*given))
@@ -135,10 +134,12 @@ def test_the_copies_are_the_turns_and_flips(phantoms, tmp_path):
     extractor = embedding.NetworkExtractor(
         "a", Backbone("test_resnet", False), Preprocessing(64), torch.device("cpu"), False
     )
-    sights = with_copies([Sight(file, bytes(range(16)))], 7)
+    sights = with_copies([OrientedScan(file, bytes(range(16)))], 7)
     for number, view in enumerate(views):
         Image.fromarray(view).save(tmp_path / f"{number}.png")
-    expected = extract(extractor, [Sight(tmp_path / f"{n}.png", bytes([200 + n] * 16)) for n in range(8)])
+    expected = extract(
+        extractor, [OrientedScan(tmp_path / f"{n}.png", bytes([200 + n] * 16)) for n in range(8)]
+    )
     np.testing.assert_allclose(extract(extractor, sights), expected, atol=1e-5)
 
 

@@ -9,11 +9,10 @@ from PIL import Image, ImageOps
 
 import fibonet
 from fibonet.data.cohort import Cohort
-from fibonet.data.four_class_set import is_public_four_class_set
+from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.preprocessing import Preprocessing
-from fibonet.data.source import Source
-from fibonet.data.split_plan import SplitPlan
+from fibonet.data.splitting.plan import SplitPlan, is_public_four_class_set
 
 FOUR_CLASS_SIZES = {
     "no_tumor": (395, 105),

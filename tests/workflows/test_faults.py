@@ -17,7 +17,7 @@ from lightning.pytorch import Callback
 import fibonet
 from fibonet.cli.main import main
 from fibonet.data.batches import ShuffledOrders
-from fibonet.data.cache import CachedScans
+from fibonet.data.cohort import CachedScans
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
 

@@ -156,7 +156,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(quick_fit, tmp_path, mon
             raise KeyboardInterrupt
 
     settings = {"trainer.max_epochs": 4, "model.network.init_args.dropout": 0.3} | more
-    monkeypatch.setattr("fibonet.training.schedules._PAPER_FLAT_EPOCHS", 1)
+    monkeypatch.setattr("fibonet.training.optimizers._PAPER_FLAT_EPOCHS", 1)
     unbroken = quick_fit(**settings).folder
     with monkeypatch.context() as patch, pytest.raises((SystemExit, KeyboardInterrupt)):
         patch.setattr(Classifier, "on_train_batch_end", interrupt)

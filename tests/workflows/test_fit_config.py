@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from lightning.pytorch.callbacks import EarlyStopping
 
+from fibonet.config.fit import FitConfig
 from fibonet.errors import FibonetError
 from fibonet.models import Fibonacci
-from fibonet.workflows.fit_config import FitConfig
 
 
 def parse(tmp_path, text, encoding="utf-8"):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import fibonet
+from fibonet.config.fit import FitConfig
 from fibonet.data.phantoms import CLASSES, draw_phantom
-from fibonet.workflows.fit_config import FitConfig
 
 
 def test_a_scan_and_its_mirror_image_get_one_answer(trained, quick_fit):

@@ -6,7 +6,7 @@ import pytest
 import fibonet
 from fibonet.cli.main import main
 from fibonet.errors import FibonetError
-from fibonet.features.cases import Cases
+from fibonet.grading.cases import Cases
 
 
 def table(file, count, seed, signal=3.0):

@@ -6,7 +6,7 @@ import pytest
 import fibonet
 from fibonet.cli.main import main
 from fibonet.errors import FibonetError
-from fibonet.features.descriptors import COLUMNS
+from fibonet.grading.descriptors import COLUMNS
 
 
 def table(file, grades, seed, names=None, patients=None):

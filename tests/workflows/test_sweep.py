@@ -7,9 +7,9 @@ from wandb import wandb_agent
 
 import fibonet
 from fibonet.cli.main import main
+from fibonet.config.fit import FitConfig
 from fibonet.errors import FibonetError
 from fibonet.workflows import sweep as sweep_module
-from fibonet.workflows.fit_config import FitConfig
 
 GRID = """
 method: grid

@@ -8,11 +8,11 @@ import yaml
 from PIL import Image
 
 import fibonet
+from fibonet.config.fit import FitConfig
 from fibonet.errors import FibonetError
+from fibonet.inference.checkpoint import read_checkpoint
 from fibonet.runs.folder import RunFolder
-from fibonet.training.checkpoint import read_checkpoint
-from fibonet.workflows.fit_config import FitConfig
-from fibonet.workflows.teacher import Teacher
+from fibonet.training.teacher import Teacher
 
 SMALL = {"data.image_size": 32, "model.network.init_args.blocks": 6, "model.network.init_args.light": True}
 

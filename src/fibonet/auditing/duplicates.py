@@ -1,18 +1,93 @@
-"""Copies within a set, under two labels, across its given splits, and in a second set."""
+"""A data set's readable scans, and the copies and label conflicts among them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
-from fibonet.auditing.inventory import Inventory
-from fibonet.data.copies import Copies, copy_pairs, distinct_images, oriented_correlations
-from fibonet.data.similarity import Indices
-from fibonet.data.splits import PARTS
+from fibonet.data.grouping.copies import Copies, copy_pairs, distinct_images, oriented_correlations
+from fibonet.data.grouping.fingerprints import content_digest
+from fibonet.data.grouping.similarity import Indices
+from fibonet.data.manifests.manifest import Manifest, Scan
+from fibonet.data.preprocessing import Pixels, thumbnail
+from fibonet.data.splitting.splits import PARTS
+from fibonet.errors import FibonetError
+from fibonet.readers.pictures import open_image
+from fibonet.readers.reading import Reader, describe_unreadable
 
+_COMMONEST_SIZES = 10
 # How an image relates to the first of its set, by its best orientation. A half turn is also two flips.
 _RELATIONS = ("near", "turned", "turned", "turned", "flipped", "flipped", "flipped", "flipped")
+
+
+class FileFacts(NamedTuple):
+    digest: bytes
+    size: int
+    width: int
+    height: int
+    format: str
+    mode: str
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """`manifest`, `files` and `thumbnails` cover the readable scans; `unreadable` has the others' reasons."""
+
+    manifest: Manifest
+    files: list[FileFacts]
+    thumbnails: Pixels
+    unreadable: dict[str, str]
+
+    @classmethod
+    def read(cls, manifest: Manifest) -> Inventory:
+        reader = Reader(manifest.files, _inspect, "Reading")
+        results = dict(iter(reader))
+        if not results:
+            raise FibonetError(describe_unreadable(reader.failures))
+        named = zip(manifest.scans, reader.paths, strict=True)
+        return cls(
+            replace(manifest, scans=[manifest.scans[row] for row in results]),
+            [facts for facts, _ in results.values()],
+            np.stack([pixels for _, pixels in results.values()]),
+            {scan.path: reader.failures[file] for scan, file in named if file in reader.failures},
+        )
+
+    @property
+    def scans(self) -> list[Scan]:
+        return self.manifest.scans
+
+
+def describe_files(inventory: Inventory) -> dict[str, Any]:
+    paths = [PurePosixPath(scan.path) for scan in inventory.scans]
+    files, by_suffix = inventory.files, Image.registered_extensions()
+    return {
+        "formats": dict(Counter(file.format for file in files).most_common()),
+        "modes": dict(Counter(file.mode for file in files).most_common()),
+        "suffixes": dict(Counter(path.suffix for path in paths).most_common()),
+        "commonest_sizes": dict(
+            Counter(f"{f.width}x{f.height}" for f in files).most_common(_COMMONEST_SIZES)
+        ),
+        "misnamed": {
+            str(path): file.format
+            for path, file in zip(paths, files, strict=True)
+            if by_suffix.get(path.suffix.lower(), file.format) != file.format
+        },
+        "blank": [
+            str(path) for path, pixels in zip(paths, inventory.thumbnails, strict=True) if not pixels.any()
+        ],
+        "names_in_several_folders": sum(n > 1 for n in Counter(path.name for path in paths).values()),
+    }
+
+
+def _inspect(content: bytes) -> tuple[FileFacts, Pixels]:
+    pixels = thumbnail(content)
+    with open_image(content) as image:
+        kind = {"MPO": "JPEG", "PPM": "medical"}.get(str(image.format), str(image.format))
+        return FileFacts(content_digest(content), len(content), *image.size, kind, image.mode), pixels
 
 
 def members(keys: Iterable[Hashable]) -> list[list[int]]:

@@ -6,12 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fibonet.auditing import leakage
-from fibonet.auditing.duplicates import members
+from fibonet.auditing import findings as leakage
+from fibonet.auditing.duplicates import Inventory, members
 from fibonet.auditing.findings import in_sentences
-from fibonet.auditing.inventory import Inventory
-from fibonet.data.catalogue import english_names
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
+from fibonet.data.manifests.catalogue import english_names
 from fibonet.evaluation.pages import render_page, scan_pictures
 
 _SHEETS = 12

@@ -1,17 +1,29 @@
 """`fibonet` and `python -m fibonet`. Each command imports its own libraries, so that help is quick."""
 
 import argparse
+import ctypes
 import logging
+import platform
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from fibonet.cli.allocator import keep_freed_memory
 from fibonet.cli.parser import build_parser
 from fibonet.errors import FibonetError
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_RUN_NETWORKS = {"fit", "ensemble", "sweep", "validate", "test", "predict", "gradcam"}
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large activation back to the kernel, to be faulted in at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, 2**30)
+
+
 if TYPE_CHECKING:
-    from fibonet.workflows.results import Result
+    from fibonet.evaluation.results import Result
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -46,22 +58,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fit(arguments: list[str]) -> Result:
+    from fibonet.config.fit import FitConfig
     from fibonet.workflows.fit import run_fit
-    from fibonet.workflows.fit_config import FitConfig
 
     return run_fit(FitConfig(arguments))
 
 
 def _ensemble(arguments: list[str]) -> Result:
+    from fibonet.config.ensemble import EnsembleConfig
     from fibonet.workflows.ensemble import run_ensemble
-    from fibonet.workflows.ensemble_config import EnsembleConfig
 
     return run_ensemble(EnsembleConfig(arguments))
 
 
 def _grade(arguments: list[str]) -> Result:
+    from fibonet.config.grade import GradeConfig
     from fibonet.workflows.grade import run_grade
-    from fibonet.workflows.grade_config import GradeConfig
 
     return run_grade(GradeConfig(arguments))
 
@@ -75,7 +87,7 @@ def _descriptors(parsed: argparse.Namespace) -> None:
 
 def _score(parsed: argparse.Namespace) -> None:
     from fibonet.cli.summary import print_result
-    from fibonet.data.class_names import parse_class_map
+    from fibonet.data.manifests.class_names import parse_class_map
     from fibonet.workflows import score
 
     command = score.test if parsed.command == "test" else score.validate
@@ -112,7 +124,7 @@ def _audit(parsed: argparse.Namespace) -> None:
 
 
 def _compare(parsed: argparse.Namespace) -> None:
-    from fibonet.evaluation import typesetting
+    from fibonet.evaluation import wording as typesetting
     from fibonet.workflows.compare import compare
 
     comparison = compare(parsed.runs, parsed.output)
@@ -150,12 +162,11 @@ def _export(parsed: argparse.Namespace) -> None:
 
 
 def _configs(parsed: argparse.Namespace) -> None:
-    from fibonet.workflows.shipped import configs
+    from fibonet.config.files import configs
 
     print(*configs(parsed.output), *[f"Copied to {parsed.output}"] * bool(parsed.output), sep="\n")
 
 
-_RUN_NETWORKS = {"fit", "ensemble", "sweep", "validate", "test", "predict", "gradcam"}
 _WITH_OWN_PARSER = {"fit": _fit, "ensemble": _ensemble, "grade": _grade}
 _HANDLERS = {
     "export": _export,

@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from fibonet.evaluation.typesetting import as_text
-from fibonet.evaluation.wording import details, headline, number
+from fibonet.evaluation.wording import as_text, details, headline, number
 from fibonet.tables import one_line
 
 if TYPE_CHECKING:
+    from fibonet.evaluation.results import Result
     from fibonet.workflows.gradcam import Explanation
-    from fibonet.workflows.results import Result
     from fibonet.workflows.sweep import Sweep
 
 

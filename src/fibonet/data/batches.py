@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
 from fibonet.data.augmentation import Augmentation
-from fibonet.data.cache import CachedScans
+from fibonet.data.cohort import CachedScans
 
 
 class BatchOrder(NamedTuple):
@@ -23,7 +23,7 @@ class BatchOrder(NamedTuple):
     seed: int = 0
 
 
-class Lesson(NamedTuple):
+class TeacherOutputs(NamedTuple):
     """A teacher's features, and any probabilities, for each of `rows`, which ascend."""
 
     rows: NDArray[np.intp]
@@ -38,7 +38,7 @@ class ScanBatches(Dataset[tuple[Tensor, ...]]):
     scans: CachedScans
     targets: NDArray[np.int64]
     augmentation: Augmentation | None = None
-    lesson: Lesson | None = None
+    lesson: TeacherOutputs | None = None
 
     def __getitem__(self, order: BatchOrder) -> tuple[Tensor, ...]:
         images = self.scans.images(order.rows)

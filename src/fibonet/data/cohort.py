@@ -1,14 +1,98 @@
-"""A manifest with its pixels and groups: what every method splits, learns from and is scored on."""
+"""A manifest with its groups and its pixels, which are decoded once into a memory-mapped file."""
 
-from collections.abc import Collection
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
-from fibonet.data.cache import CachedScans
-from fibonet.data.fingerprints import row_keys
-from fibonet.data.groups import cached_groups
-from fibonet.data.manifest import Manifest
-from fibonet.data.preprocessing import Pixels, Preprocessing
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fibonet.data.grouping.fingerprints import content_digest, row_keys
+from fibonet.data.grouping.groups import cached_groups
+from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.preprocessing import THUMBNAIL_SIZE, Pixels, Preprocessing
+from fibonet.readers.reading import Reader
+from fibonet.storage import cache_folder, checksum, locked, replacing
+
+_CHECKSUM_BYTES = 4
+# The CRC-32 of any bytes that are followed by their own.
+_WHOLE = 0x2144DF1C
+
+
+class _Incomplete(Exception):
+    """Discards the draft."""
+
+
+class CachedScans:
+    """The decoded form of `paths`, in their order. Identical files share one record."""
+
+    def __init__(self, paths: Sequence[Path], preprocessing: Preprocessing) -> None:
+        hashing = Reader(paths, content_digest, "Reading", preprocessing.version)
+        digests = dict(iter(hashing))
+        self.digests = list(digests.values())
+
+        first: dict[bytes, int] = {}
+        for index, digest in digests.items():
+            first.setdefault(digest, index)
+        # In order of content, so that renamed or moved files find the same cache.
+        sources = sorted(first)
+        places = {digest: place for place, digest in enumerate(sources)}
+        self._places = np.array([places[digest] for digest in self.digests])
+        self._record = np.dtype(
+            [
+                ("image", np.uint8, (preprocessing.size, preprocessing.size)),
+                ("thumbnail", np.uint8, (THUMBNAIL_SIZE, THUMBNAIL_SIZE)),
+            ]
+        )
+        key = hashlib.sha256(b"".join(sources)).hexdigest()[:32]
+        self.file = cache_folder("scans") / f"{key}-{preprocessing.key}.bin"
+        with locked(self.file):
+            if not self._is_whole(len(sources)):
+                failures = self._write(
+                    {paths[first[digest]]: places[digest] for digest in first}, preprocessing
+                )
+                for index, digest in digests.items():
+                    if reason := failures.get(paths[first[digest]]):
+                        hashing.failures[paths[index]] = reason
+        hashing.require_all()
+
+    def _is_whole(self, records: int) -> bool:
+        size = records * self._record.itemsize + _CHECKSUM_BYTES
+        return self.file.is_file() and self.file.stat().st_size == size and checksum(self.file) == _WHOLE
+
+    def _write(self, places: Mapping[Path, int], preprocessing: Preprocessing) -> dict[Path, str]:
+        """Decodes in the order of `places`, so that a volume is read once. Returns the failures."""
+        decoding = Reader(list(places), preprocessing.image_and_thumbnail, "Decoding", preprocessing.version)
+        with suppress(_Incomplete), replacing(self.file) as draft:
+            # Plain writes: a full disk then raises an error, where a mapped write would kill the process.
+            with draft.open("wb") as file:
+                for index, (image, thumbnail) in decoding:
+                    file.seek(places[decoding.paths[index]] * self._record.itemsize)
+                    file.write(image.tobytes() + thumbnail.tobytes())
+            if decoding.failures:
+                raise _Incomplete
+            total = checksum(draft)
+            with draft.open("ab") as file:
+                file.write(total.to_bytes(_CHECKSUM_BYTES, "little"))
+        return decoding.failures
+
+    def images(self, rows: ArrayLike) -> Pixels:
+        return self._records["image"][self._places[np.asarray(rows)]]
+
+    def thumbnails(self) -> Pixels:
+        return self._records["thumbnail"][self._places]
+
+    @cached_property
+    def _records(self) -> NDArray[np.void]:
+        return np.asarray(np.memmap(self.file, self._record, mode="r", shape=int(self._places.max()) + 1))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned loader worker maps the file itself; pickling the map would copy all of it.
+        return {name: value for name, value in vars(self).items() if name != "_records"}
 
 
 @dataclass(frozen=True)

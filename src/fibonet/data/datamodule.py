@@ -12,18 +12,17 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
 from fibonet.data.augmentation import DEFAULT_AUGMENTATIONS, Augmentation
-from fibonet.data.batches import BatchOrder, Lesson, ScanBatches, ShuffledOrders
-from fibonet.data.cache import CachedScans
-from fibonet.data.cohort import Cohort
-from fibonet.data.manifest import Manifest
+from fibonet.data.batches import BatchOrder, ScanBatches, ShuffledOrders, TeacherOutputs
+from fibonet.data.cohort import CachedScans, Cohort
+from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.manifests.slicing import SliceRule
+from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Preprocessing
-from fibonet.data.reading import usable_cores
 from fibonet.data.record import DataRecord
-from fibonet.data.slicing import SliceRule
-from fibonet.data.source import Source
-from fibonet.data.split_plan import SplitPlan
-from fibonet.data.splits import Split, SplitMethod
+from fibonet.data.splitting.plan import SplitPlan
+from fibonet.data.splitting.splits import Split, SplitMethod
 from fibonet.errors import FibonetError
+from fibonet.readers.reading import usable_cores
 
 
 class ScanDataModule(LightningDataModule):
@@ -91,7 +90,7 @@ class ScanDataModule(LightningDataModule):
         self.batch_size = batch_size
         self.augmentation = Augmentation(augmentations, image_size) if augmentations else None
         self.num_workers = num_workers
-        self.lesson: Lesson | None = None
+        self.lesson: TeacherOutputs | None = None
         self._first_epoch = 0
 
     def adopt_version(self, version: int) -> None:

@@ -4,22 +4,54 @@ It needs no model, so every method, and an exported file, marks the same inputs.
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fibonet.data.appearance import APPEARANCE_TRAITS, appearance_traits
-from fibonet.data.contrast import CONTRAST_TRAITS, contrast_traits
-from fibonet.data.gaussian import Gaussian
 from fibonet.data.preprocessing import Pixels
+from fibonet.data.traits import APPEARANCE_TRAITS, CONTRAST_TRAITS, appearance_traits, contrast_traits
 from fibonet.errors import FibonetError
 
+_SHRINKAGE = 0.05
 # Stored with every model. Whatever changes a trait, or how it is judged, needs a new version beside the old.
 VERSION = 2
 # Or one pixel would decide, in a trait that the training scans hardly vary in.
 _LEAST_SPREAD = 0.01
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    """Plain lists, as they are stored.
+
+    Attributes:
+        limit: The greatest squared Mahalanobis distance from the mean.
+    """
+
+    mean: list[float]
+    whitening: list[list[float]]
+    limit: float = float("inf")
+
+    @classmethod
+    def fit(cls, rows: NDArray[Any], units: NDArray[Any] | float = 1.0) -> Gaussian:
+        """The covariance shrinks towards a sphere, with each column measured in its `units`."""
+        mean = rows.mean(axis=0, dtype=np.float64)
+        scaled = (rows - mean) / units
+        covariance = scaled.T @ scaled / len(rows)
+        # More, where there are few rows for each column.
+        floor = (_SHRINKAGE + len(mean) / len(rows)) * covariance.diagonal().mean() + 1e-6
+        whitening = np.linalg.inv(np.linalg.cholesky(covariance + floor * np.eye(len(mean)))) / units
+        return cls(mean.round(5).tolist(), np.triu(whitening.T.round(4)).tolist())
+
+    def limited(self, limit: float) -> Gaussian:
+        return replace(self, limit=round(limit, 3))
+
+    def distances(self, rows: NDArray[Any]) -> NDArray[np.float64]:
+        return (((rows - self.mean) @ np.array(self.whitening)) ** 2).sum(axis=1)
+
+    def beyond(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
+        return self.distances(rows) > self.limit
 
 
 class Limit(NamedTuple):

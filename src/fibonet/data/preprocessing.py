@@ -1,15 +1,20 @@
 """From a file's bytes to the square 8-bit image that a model sees, and the thumbnail that groups it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from fibonet.data.cropping import Box, contour_box
-from fibonet.data.images import decode_grey
 from fibonet.errors import FibonetError
+from fibonet.readers.pictures import decode_grey
 
+# Above a scan's background noise, and below its tissue.
+_THRESHOLD = 25
+_BLUR = (5, 5)
+_OPENINGS = 2
+_HEAD_SHARE = 0.9
 # Checkpoints carry this. Whatever changes a pixel, or which slices are used, needs a new version beside
 # the old. Version 1 takes DICOM frames as they are stored, and keeps scouts and slices with empty masks.
 VERSION = 2
@@ -18,8 +23,41 @@ _CACHE_VERSION = 1
 THUMBNAIL_SIZE = 32
 _DECODE_SIZE = 256
 _CLIPPED_SHARE = 0.001
-
 Pixels = NDArray[np.uint8]
+
+
+class Box(NamedTuple):
+    """Edges as shares of an image's width and height."""
+
+    left: float = 0.0
+    top: float = 0.0
+    right: float = 1.0
+    bottom: float = 1.0
+
+    def in_pixels(self, width: int, height: int) -> tuple[float, float, float, float]:
+        return self.left * width, self.top * height, self.right * width, self.bottom * height
+
+
+def contour_box(pixels: NDArray[np.uint8]) -> Box:
+    """For an 8-bit image at its full range. One without a bright region is kept whole."""
+    import cv2
+
+    bright = (cv2.GaussianBlur(pixels, _BLUR, 0) > _THRESHOLD).astype(np.uint8)
+    # Erosion, then dilation, removes specks and lettering.
+    opened = cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8), iterations=_OPENINGS)
+    contours, _ = cv2.findContours(opened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if not contours:
+        return Box()
+    areas = [cv2.contourArea(contour) for contour in contours]
+    # A dark scan falls apart, and its largest piece alone could leave the tumour out.
+    head = (
+        contours[areas.index(max(areas))]
+        if max(areas) >= _HEAD_SHARE * sum(areas)
+        else np.concatenate(contours)
+    )
+    left, top, width, height = cv2.boundingRect(head)
+    rows, columns = pixels.shape
+    return Box(left / columns, top / rows, (left + width) / columns, (top + height) / rows)
 
 
 @dataclass(frozen=True)

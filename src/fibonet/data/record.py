@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
-from fibonet.data import groups
 from fibonet.data.cohort import Cohort
 from fibonet.data.familiarity import Familiarity
-from fibonet.data.fingerprints import sketches
+from fibonet.data.grouping import groups
+from fibonet.data.grouping.fingerprints import sketches
+from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Pixels, Preprocessing
-from fibonet.data.source import Source
-from fibonet.data.split_summary import SplitSummary, summarise
-from fibonet.data.splits import PARTS, Split, learnt_parts
+from fibonet.data.splitting.splits import PARTS, Split, learnt_parts
+from fibonet.data.splitting.summary import SplitSummary, summarise
 from fibonet.errors import FibonetError
 
 _SAMPLED_SCANS = 2000

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 
 Matrix = NDArray[Any]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, ScoringClassifier
 
 # Blocks of features that stay in the CPU's cache, and that torch sums without starting threads.

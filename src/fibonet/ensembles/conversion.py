@@ -12,9 +12,8 @@ from scipy import special
 
 from fibonet.ensembles import formulas
 from fibonet.ensembles.base import Matrix, as_logits
-from fibonet.ensembles.formulas import Step
-from fibonet.ensembles.svm import Duels
-from fibonet.ensembles.trees import Tree, summed
+from fibonet.ensembles.formulas import Step, Tree, summed
+from fibonet.ensembles.svm import OneAgainstOne
 
 
 def as_formula(model: Any) -> Step:
@@ -113,7 +112,7 @@ def _svm(model: Any) -> Step:
 def _whole_svm(model: Any) -> Step:
     # The value of gamma="scale" has no public attribute.
     settings = {"gamma": model._gamma, "coef0": model.coef0, "degree": model.degree}
-    kernel, duels = _kernel(model.support_vectors_, model.kernel, **settings), Duels.of(model)
+    kernel, duels = _kernel(model.support_vectors_, model.kernel, **settings), OneAgainstOne.of(model)
     if model.decision_function_shape == "ovr":
         return _chain(kernel, partial(formulas.duel_scores, duels=duels))
     margins, classes = partial(formulas.duel_margins, duels=duels), np.eye(len(model.classes_))

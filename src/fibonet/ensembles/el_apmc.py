@@ -1,20 +1,48 @@
 """EL-APMC: linear discriminants on random halves and subspaces, fused by a mean that is itself fitted."""
 
+from collections.abc import Callable
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax, softmax
+from scipy.special import log_expit, log_softmax, softmax
 from sklearn.utils import check_random_state
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, ScoringClassifier, row_blocks
-from fibonet.ensembles.means import SCALES, fused
 
+# Without a floor, one certain member would decide any mean with an exponent of 0 or less.
+_LEAST = 1e-12
+_NEARLY_ZERO = 1e-12
+
+# f is exp(exponent × g(p)). Each entry leads from log p to g, and back.
+SCALES: dict[str, tuple[Callable[[Matrix], Matrix], Callable[[Matrix], Matrix]]] = {
+    "power": (np.asarray, np.asarray),
+    "exponential": (np.exp, lambda values: np.log(values.clip(min=_LEAST))),
+    "odds": (lambda logs: logs - np.log(-np.expm1(logs.clip(max=-_LEAST))), log_expit),
+}
 # Nearest to the arithmetic mean first, as the first of equals is kept.
 _EXPONENTS = (1, 0.5, 2, 0, 4, -0.5, -1, 8, -2, 16, -4, -8, -16, np.inf, -np.inf)
 _RIDGE = 1e-6
+
+
+def fused(log_probabilities: Matrix, weights: Matrix, f: str, exponent: float) -> Matrix:
+    """The logarithm of the mean over axis 1 of (rows, members, classes), with `weights` (rows, members)."""
+    there, back = SCALES[f]
+    values = there(log_probabilities.clip(min=np.log(_LEAST)))
+    shares = (weights / weights.sum(axis=1, keepdims=True))[:, :, None]
+    if abs(exponent) < _NEARLY_ZERO:
+        return back((shares * values).sum(axis=1))
+    sign = np.sign(exponent)
+    values = np.where(shares > 0, sign * values, -np.inf)
+    # Measured from the extreme, no power overflows; and expm1 keeps the digits of a small exponent.
+    extreme = values.max(axis=1)
+    if np.isinf(exponent):
+        return back(sign * extreme)
+    with np.errstate(over="ignore"):
+        shortfall = (shares * np.expm1(abs(exponent) * (values - extreme[:, None]))).sum(axis=1)
+    return back(sign * extreme + np.log1p(shortfall) / exponent)
 
 
 class ELAPMC(ScoringClassifier):

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils import check_random_state
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, ScoringClassifier, row_blocks
 
 _NODES_AT_ONCE = 1000

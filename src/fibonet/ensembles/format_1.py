@@ -18,12 +18,12 @@ from fibonet.ensembles.el_apmc import ELAPMC
 from fibonet.ensembles.elm import ELM
 from fibonet.ensembles.fitted import FittedVote
 from fibonet.ensembles.rebuilt import Boosted, Refitted
-from fibonet.ensembles.svm import Duels, KernelSVM
+from fibonet.ensembles.svm import KernelSVM, OneAgainstOne
 
 FILE = "classifier.skops"
 # By the names that they had then.
 _OURS: dict[str, Any] = {
-    "Duels": Duels,
+    "Duels": OneAgainstOne,
     "ELAPMC": ELAPMC,
     "ELM": ELM,
     "KernelSVM": KernelSVM,

@@ -14,7 +14,7 @@ from fibonet.ensembles.elm import ELM
 from fibonet.ensembles.fitted import FittedVote
 from fibonet.ensembles.formulas import FORMULAS
 from fibonet.ensembles.rebuilt import Boosted, Refitted
-from fibonet.ensembles.svm import Duels, KernelSVM
+from fibonet.ensembles.svm import KernelSVM, OneAgainstOne
 
 FILE = "classifier.zip"
 _INDEX = "classifier.json"
@@ -23,7 +23,7 @@ _CLASSES: dict[str, Any] = {
     "el_apmc": ELAPMC,
     "elm": ELM,
     "kernel_svm": KernelSVM,
-    "one_against_one": Duels,
+    "one_against_one": OneAgainstOne,
     "refitted": Refitted,
     "stump_boost": StumpBoost,
     "vote": FittedVote,

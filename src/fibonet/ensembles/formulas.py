@@ -3,23 +3,83 @@
 Stored models hold the names in `FORMULAS` and of their arguments, so neither may change its meaning.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, as_logits, row_blocks, two_sided
-from fibonet.ensembles.svm import Duels
-from fibonet.ensembles.trees import leaf_sums
+from fibonet.ensembles.svm import OneAgainstOne
 
+# Pairs of a row and a tree that descend together: few enough for the CPU's cache.
+_PAIRS_AT_ONCE = 2**15
 Step = Callable[[Matrix], Matrix]
-
 # The logistic function as a sum of five error functions (Williams and Barber 1998), as in scikit-learn.
 _ERF_SCALES = np.array([0.41, 0.4, 0.37, 0.44, 0.39])
 _ERF_WEIGHTS = np.array([-1854.8214151, 3516.89893646, 221.29346712, 128.12323805, -2010.49422654])
+
+
+class Tree(NamedTuple):
+    """By node, with the root first. A leaf's left child is 0 or less."""
+
+    left: Indices
+    right: Indices
+    features: Indices
+    thresholds: Matrix
+    values: Matrix
+
+
+def summed(trees: Iterable[Tree], precision: str = "float32") -> Callable[[Matrix], Matrix]:
+    """The step that adds up the trees' answers, for features that are rounded to `precision`."""
+    splits = leaves = 0
+    parts = []
+    for tree in trees:
+        is_split = tree.left > 0
+        numbers = np.where(is_split, splits + is_split.cumsum() - 1, -leaves - (~is_split).cumsum())
+        children = numbers[np.stack([tree.left[is_split], tree.right[is_split]], axis=1)]
+        parts.append(
+            (
+                numbers[:1],
+                children,
+                tree.features[is_split],
+                tree.thresholds[is_split],
+                tree.values[~is_split],
+            )
+        )
+        splits, leaves = splits + len(children), leaves + len(numbers) - len(children)
+    names = ("roots", "children", "features", "thresholds", "values")
+    arrays = dict(zip(names, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+    return partial(leaf_sums, precision=precision, **arrays)
+
+
+def leaf_sums(
+    rows: Matrix,
+    roots: Indices,
+    children: Indices,
+    features: Indices,
+    thresholds: Matrix,
+    values: Matrix,
+    precision: str,
+) -> Matrix:
+    """Splits are numbered from 0 up, and leaves from -1 down. A row above the threshold goes right."""
+    cells, sums = rows.astype(precision).ravel(), np.zeros((len(rows), values.shape[1]))
+    step = max(1, _PAIRS_AT_ONCE // len(rows))
+    for first in range(0, len(roots), step):
+        reached = roots[first : first + step].repeat(len(rows))
+        pairs = np.flatnonzero(reached >= 0)
+        nodes, starts = reached[pairs], pairs % len(rows) * rows.shape[1]
+        while len(pairs):
+            goes_right = cells.take(starts + features.take(nodes)) > thresholds.take(nodes)
+            reached[pairs] = nodes = children.take(2 * nodes + goes_right)
+            descending = np.flatnonzero(nodes >= 0)
+            pairs, nodes, starts = pairs.take(descending), nodes.take(descending), starts.take(descending)
+        sums += values.take(~reached, axis=0).reshape(-1, *sums.shape).sum(axis=0)
+    return sums
 
 
 def chain(rows: Matrix, steps: Sequence[Step]) -> Matrix:
@@ -140,11 +200,11 @@ def pairwise_coupling(chances: Matrix, classes: int) -> Matrix:
     return results
 
 
-def duel_scores(similarities: Matrix, duels: Duels) -> Matrix:
+def duel_scores(similarities: Matrix, duels: OneAgainstOne) -> Matrix:
     return duels.scores(similarities)
 
 
-def duel_margins(similarities: Matrix, duels: Duels) -> Matrix:
+def duel_margins(similarities: Matrix, duels: OneAgainstOne) -> Matrix:
     return duels.margins(similarities)
 
 

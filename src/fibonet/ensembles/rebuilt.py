@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, logits_of
 from fibonet.ensembles.classifiers import find_kind
 

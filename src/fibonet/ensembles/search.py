@@ -1,29 +1,59 @@
 """The papers' experiments, from single extractors to joined features and votes. It sees no test row."""
 
 import logging
+import re
+import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
+from typing import Literal
 
 import numpy as np
 from tqdm import tqdm
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix
-from fibonet.ensembles.candidates import Candidate, Member, Validation
 from fibonet.ensembles.grids import Grid
-from fibonet.ensembles.selection import FamilyRule, ranked, top_extractors
 from fibonet.ensembles.shared_work import Problem
 from fibonet.ensembles.svm import MOST_KERNEL_ROWS
 from fibonet.ensembles.treatments import Treatment, treat
-from fibonet.ensembles.tuning import inference_times, tune
+from fibonet.ensembles.tuning import Candidate, Member, Validation, inference_times, tune
 from fibonet.errors import FibonetError, some
 
+FamilyRule = Literal["architecture", "variant", "none"]
 log = logging.getLogger(__name__)
-
 _MOST_JOINED = 6
 _VOTERS = 3
+
+
+def ranked(accuracies: Mapping[str, Sequence[float]]) -> list[str]:
+    """By mean accuracy, and then by the lower deviation."""
+
+    def order(name: str) -> tuple[float, float]:
+        # Rounded, or the order of adding would break a tie.
+        return -round(statistics.fmean(accuracies[name]), 9), statistics.pstdev(accuracies[name])
+
+    return sorted(accuracies, key=order)
+
+
+def top_extractors(
+    accuracies: Mapping[str, Sequence[float]], families: Mapping[str, str], count: int
+) -> list[str]:
+    """The best `count`, with at most one of a family."""
+    best: dict[str, str] = {}
+    for name in ranked(accuracies):
+        best.setdefault(families[name], name)
+    return list(best.values())[:count]
+
+
+def family_of(network: str, rule: FamilyRule) -> str:
+    """DenseNet-121 and -169 are one family. Under `variant`, ViTs of another size or patch are not."""
+    architecture = network.casefold().rpartition("/")[2].partition(".")[0]
+    architecture = re.sub(r"^(tf|legacy|gluon)_", "", architecture)
+    if rule == "variant" and (variant := re.match(r".*_patch\d+|vit_._\d+", architecture)):
+        return variant[0]
+    return re.sub(r"(?<=[a-z])(v?\d|[\W_]).*", "", architecture)
 
 
 @dataclass

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, as_logits, logits_of
-from fibonet.ensembles.svm import Duels, Products
+from fibonet.ensembles.svm import OneAgainstOne, Products
 
 # Beyond this, keeping each part's products would cost more memory than it saves time.
 _MOST_SHARED_ROWS = 5000
@@ -58,7 +58,7 @@ def one_kernel(problem: Problem, models: Sequence[Any]) -> Iterator[Matrix]:
             yield unbound[others][1]
             continue
         solver = model.solver().fit(train, problem.targets)
-        scores = Duels.of(solver).scores(val[:, solver.support_])
+        scores = OneAgainstOne.of(solver).scores(val[:, solver.support_])
         if not solver.fit_status_ and np.abs(solver.dual_coef_).max() < model.C * solver.class_weight_.min():
             unbound[others] = model.C, scores
         yield scores

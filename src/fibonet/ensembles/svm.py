@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.svm import SVC
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, ScoringClassifier, row_blocks, two_sided
 
 # A kernel of so many rows takes 0.8 GB. Beyond them libsvm computes its own, in a bounded cache.
@@ -39,7 +39,7 @@ class Products:
 
 
 @dataclass
-class Duels:
+class OneAgainstOne:
     """libsvm's one-against-one machines. `starts` divides the support vectors by class."""
 
     weights: Matrix
@@ -47,7 +47,7 @@ class Duels:
     starts: Indices
 
     @classmethod
-    def of(cls, solver: SVC) -> Duels:
+    def of(cls, solver: SVC) -> OneAgainstOne:
         # With two classes scikit-learn flips the signs.
         sign = -1 if len(solver.classes_) == 2 else 1
         return cls(sign * solver.dual_coef_, sign * solver.intercept_, solver.n_support_.cumsum()[:-1])
@@ -138,7 +138,7 @@ class KernelSVM(ScoringClassifier):
         else:
             solver = self.solver().fit(self.kernel_of(Products.of(features, features), self.gamma_), labels)
         self.support_vectors_ = features[solver.support_]
-        self.duels_, self.n_iter_ = Duels.of(solver), solver.n_iter_
+        self.duels_, self.n_iter_ = OneAgainstOne.of(solver), solver.n_iter_
 
     def _scores(self, features: Matrix) -> Matrix:
         blocks = row_blocks(len(features), len(self.support_vectors_) + len(self.classes_) ** 2)

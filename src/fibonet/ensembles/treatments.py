@@ -8,7 +8,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix
 
 Treatment = Literal["none", "pca", "smote", "all"]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.runs.predictions import Probabilities
 
 BINS = 15

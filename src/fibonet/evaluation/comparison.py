@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fibonet.data.similarity import Indices, joined_by
+from fibonet.data.grouping.similarity import Indices, joined_by
 from fibonet.evaluation.intervals import accuracy_interval, interval, resampled_metrics, sign_flip_p
 from fibonet.evaluation.metrics import Values, compute_metrics
 from fibonet.runs.predictions import Predictions

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fibonet.data.similarity import numbered
+from fibonet.data.grouping.similarity import numbered
 from fibonet.evaluation.metrics import Values, weighted_metrics
 from fibonet.runs.predictions import Predictions
 

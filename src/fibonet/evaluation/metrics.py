@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fibonet.data.similarity import Indices
+from fibonet.data.grouping.similarity import Indices
 from fibonet.evaluation.calibration import calibration_error
 from fibonet.runs.predictions import Predictions, Probabilities
 

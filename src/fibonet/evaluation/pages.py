@@ -11,8 +11,8 @@ from PIL import Image
 
 from fibonet import __version__
 from fibonet.data.preprocessing import VERSION, Preprocessing
-from fibonet.data.reading import Reader
 from fibonet.evaluation import wording
+from fibonet.readers.reading import Reader
 
 
 def render_page(template: str, **values: Any) -> str:

@@ -1,36 +1,110 @@
 """A run's `report.html`, and its figures as files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from fibonet.data.catalogue import english_names
+from fibonet.data.manifests.catalogue import english_names
 from fibonet.evaluation import figures
 from fibonet.evaluation.metrics import PER_CLASS
 from fibonet.evaluation.pages import data_uri, render_page, scan_pictures
-from fibonet.evaluation.report_tables import report_tables
-from fibonet.evaluation.scoring import Trial
-from fibonet.evaluation.wording import PART_NAMES, details, headline
-from fibonet.runs.curves import Curves
+from fibonet.evaluation.scoring import ScoredSet
+from fibonet.evaluation.wording import PART_NAMES, RATES, TREATMENTS, details, headline
 from fibonet.runs.folder import METHOD_FIGURES, RunFolder
-from fibonet.runs.heat_history import read_heat
+from fibonet.runs.history import Curves, read_heat
 from fibonet.storage import write_text
 
+_VOTE_RATES = {"accuracy": "Accuracy", "sensitivity": "Sensitivity", "specificity": "Specificity"}
 _MISTAKES = 18
 _PICTURE_SIZE = 192
 
 
-def write_report(run: RunFolder, metrics: dict[str, Any], trial: Trial, curves: Sequence[Curves]) -> None:
-    """`metrics` is the content of `metrics.json`; `trial` is the test set's, if that was scored."""
+@dataclass(frozen=True)
+class Table:
+    """With `shaded`, it is a heat map from its lowest value to its highest."""
+
+    title: str
+    note: str
+    columns: list[str]
+    rows: dict[str, list[float | None]]
+    shaded: bool = True
+
+    def shade(self, value: float | None) -> float:
+        values = [own for row in self.rows.values() for own in row if own is not None]
+        span = max(values) - min(values)
+        return round(0.7 * ((value - min(values)) / span) ** 2, 2) if self.shaded and value and span else 0
+
+
+def report_tables(metrics: Mapping[str, Any], part: str) -> list[Table]:
+    tables = []
+    if voters := metrics[part].get("voters"):
+        rows = {name: [own[key] for key in _VOTE_RATES] for name, own in voters["scores"].items()}
+        note = _positive(voters)
+        tables.append(Table("The vote and its members", note, list(_VOTE_RATES.values()), rows, shaded=False))
+    if search := metrics.get("search"):
+        tables += _search_tables(search)
+    if grading := metrics.get("grading"):
+        columns = RATES | {"balanced_accuracy": "Balanced", "p_holm": "p against EL-APMC"}
+        rows = {row["classifier"]: [row[key] for key in columns] for row in grading["ranking"]}
+        note = f"{_positive(grading)} p is from a paired test, with Holm's correction."
+        tables.append(Table("All classifiers", note, list(columns.values()), rows, shaded=False))
+    return tables
+
+
+def _positive(entry: Mapping[str, Any]) -> str:
+    return (
+        f"The positive class is {entry['positive']}."
+        if entry["positive"]
+        else "Rates are averaged over the classes."
+    )
+
+
+def _search_tables(search: Mapping[str, Any]) -> list[Table]:
+    sets: dict[str, list[Any]] = {}
+    for own in search["candidates"]:
+        kind = (
+            "Votes"
+            if own["voters"] > 1
+            else "Joined features"
+            if len(own["extractors"]) > 1
+            else "Extractors"
+        )
+        sets.setdefault(f"{kind}, {TREATMENTS[own['treatment']]}", []).append(own)
+    tables = [_heat_map(title, candidates, search["top"]) for title, candidates in sets.items()]
+    note = "Milliseconds an image on the chosen features, on one thread and without the extraction."
+    times = search["inference_ms"]
+    return [*tables, Table("Inference time", note, list(times), {"ms": list(times.values())}, shaded=False)]
+
+
+def _heat_map(title: str, candidates: Sequence[Any], top: Sequence[str]) -> Table:
+    cells: dict[str, dict[str, float]] = {}
+    for own in candidates:
+        features = " + ".join(own["extractors"])
+        features += " ★" * (features in top)
+        row, column = (own["classifier"], features) if own["voters"] > 1 else (features, own["classifier"])
+        cells.setdefault(row, {})[column] = own["accuracy"]
+    columns = list(dict.fromkeys(column for own in cells.values() for column in own))
+    rows = {name: [*map(own.get, columns), fmean(own.values())] for name, own in cells.items()}
+    return Table(
+        title, "Validation accuracy. ★ marks the extractors that were joined.", [*columns, "Mean"], rows
+    )
+
+
+def write_report(
+    run: RunFolder, metrics: dict[str, Any], scored_set: ScoredSet, curves: Sequence[Curves]
+) -> None:
+    """`metrics` is the content of `metrics.json`; `scored_set` is the test set's, if that was scored."""
     part, *other_parts = (part for part in ("test", "val") if part in metrics)
     scores, names = metrics[part], english_names(metrics["classes"])
     areas = [scores["per_class"][label]["auc"] for label in metrics["classes"]]
     with figures.house_style():
         drawn = {
             "confusion": figures.confusion_matrix(scores["confusion_matrix"], names),
-            "roc": figures.roc_curves(trial.predictions, names, areas),
-            "reliability": figures.reliability_diagram(trial.predictions),
+            "roc": figures.roc_curves(scored_set.predictions, names, areas),
+            "reliability": figures.reliability_diagram(scored_set.predictions),
         } | ({"curves": figures.learning_curves(curves)} if curves else {})
         images = {name: figures.save_figure(figure, run.figures / name) for name, figure in drawn.items()}
     own = {name: run.figures / f"{name}.png" for name in METHOD_FIGURES}
@@ -50,22 +124,22 @@ def write_report(run: RunFolder, metrics: dict[str, Any], trial: Trial, curves: 
         method_figures=[data_uri(file.read_bytes(), "png") for file in own.values() if file.is_file()],
         heat=heat,
         heat_rows={name: data_uri(png, "png") for name, png in heat.rows.items()} if heat else {},
-        mistakes=_confident_mistakes(trial, names),
+        mistakes=_confident_mistakes(scored_set, names),
     )
     write_text(run.report, page)
 
 
-def _confident_mistakes(trial: Trial, names: Sequence[str]) -> list[dict[str, Any]]:
+def _confident_mistakes(scored_set: ScoredSet, names: Sequence[str]) -> list[dict[str, Any]]:
     """One from each group, or a single series of slices could fill the gallery."""
-    predictions, groups = trial.predictions, trial.groups
+    predictions, groups = scored_set.predictions, scored_set.groups
     targets, guesses = predictions.targets, predictions.probabilities.argmax(axis=1)
     confidences = predictions.probabilities.max(axis=1)
     worst: dict[int, int] = {}
     for row in np.argsort(-confidences, kind="stable").tolist():
         if guesses[row] != targets[row] and len(worst) < _MISTAKES:
             worst.setdefault(groups[row], row)
-    files = {row: trial.items[row].picture for row in worst.values()}
-    pictures = scan_pictures(filter(None, files.values()), _PICTURE_SIZE, trial.items[0].version)
+    files = {row: scored_set.items[row].picture for row in worst.values()}
+    pictures = scan_pictures(filter(None, files.values()), _PICTURE_SIZE, scored_set.items[0].version)
     return [
         {
             "picture": file and pictures.get(file),

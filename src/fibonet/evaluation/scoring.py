@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fibonet.data.class_names import positive_class
 from fibonet.data.cohort import Cohort
-from fibonet.data.fingerprints import identity
+from fibonet.data.grouping.fingerprints import identity
+from fibonet.data.manifests.class_names import positive_class
 from fibonet.data.preprocessing import VERSION
 from fibonet.evaluation.intervals import accuracy_interval, metric_intervals
 from fibonet.evaluation.metrics import class_score, compute_metrics
 from fibonet.evaluation.shortcuts import nearest_images
-from fibonet.runs.predictions import Place, Predictions, Probabilities
+from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 
 BASELINES = ("pixel_matcher", "largest_class")
 
@@ -33,7 +33,7 @@ class Item(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class ScoredSet:
     """A model's answers on some rows of a data set, or the pooled answers of a series.
 
     Attributes:
@@ -54,7 +54,7 @@ class Trial:
         classes: list[str],
         probabilities: Probabilities,
         training: tuple[Cohort, list[int]] | None,
-    ) -> Trial:
+    ) -> ScoredSet:
         scans = [cohort.manifest.scans[row] for row in rows]
         predictions = Predictions([s.path for s in scans], [s.label for s in scans], classes, probabilities)
         folder, digests, version = cohort.manifest.folder, cohort.scans.digests, cohort.preprocessing.version
@@ -72,19 +72,19 @@ class Trial:
         return cls(items, predictions, dict(zip(BASELINES, guesses, strict=True)))
 
     @classmethod
-    def pooled(cls, members: Mapping[Place, Trial]) -> Trial:
-        trials = list(members.values())
+    def pooled(cls, members: Mapping[RepeatAndFold, ScoredSet]) -> ScoredSet:
+        scored_sets = list(members.values())
 
         def joined(tables: list[dict[str, list[str]]]) -> dict[str, list[str]]:
             shared = [name for name in tables[0] if all(name in table for table in tables)]
             return {name: [guess for table in tables for guess in table[name]] for name in shared}
 
-        same_vote = len({tuple(trial.voters) for trial in trials}) == 1
+        same_vote = len({tuple(scored_set.voters) for scored_set in scored_sets}) == 1
         return cls(
-            [item for trial in trials for item in trial.items],
-            Predictions.pooled({place: trial.predictions for place, trial in members.items()}),
-            joined([trial.baselines for trial in trials]),
-            joined([trial.voters for trial in trials]) if same_vote else {},
+            [item for scored_set in scored_sets for item in scored_set.items],
+            Predictions.pooled({place: scored_set.predictions for place, scored_set in members.items()}),
+            joined([scored_set.baselines for scored_set in scored_sets]),
+            joined([scored_set.voters for scored_set in scored_sets]) if same_vote else {},
         )
 
     @property
@@ -96,18 +96,23 @@ class Trial:
         return [item.group for item in self.items]
 
 
-def score(trial: Trial) -> dict[str, Any]:
+def score(scored_set: ScoredSet) -> dict[str, Any]:
     """The entry `val` or `test` of `metrics.json`."""
-    scores = compute_metrics(trial.predictions) | metric_intervals(trial.predictions, trial.groups)
+    scores = compute_metrics(scored_set.predictions) | metric_intervals(
+        scored_set.predictions, scored_set.groups
+    )
     # The repeats of a series score an image more than once.
-    scores |= {"images": len(set(trial.rows)), "predictions": len(trial.rows)}
-    scores["identity"] = identity(item.digest for item in trial.items)
-    for name, guesses in trial.baselines.items():
-        right = np.array(guesses) == np.array(trial.predictions.labels)
-        scores[name] = {"accuracy": float(right.mean()), "interval": accuracy_interval(right, trial.groups)}
-    if trial.voters:
-        scores["voters"] = _voter_scores(trial)
-    if patients := _patient_scores(trial):
+    scores |= {"images": len(set(scored_set.rows)), "predictions": len(scored_set.rows)}
+    scores["identity"] = identity(item.digest for item in scored_set.items)
+    for name, guesses in scored_set.baselines.items():
+        right = np.array(guesses) == np.array(scored_set.predictions.labels)
+        scores[name] = {
+            "accuracy": float(right.mean()),
+            "interval": accuracy_interval(right, scored_set.groups),
+        }
+    if scored_set.voters:
+        scores["voters"] = _voter_scores(scored_set)
+    if patients := _patient_scores(scored_set):
         scores["patients"] = patients
     return scores
 
@@ -124,25 +129,25 @@ def spread(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _voter_scores(trial: Trial) -> dict[str, Any]:
+def _voter_scores(scored_set: ScoredSet) -> dict[str, Any]:
     """Sensitivity and specificity are those of the positive class, or else averages over the classes."""
-    classes, scores = trial.predictions.classes, {}
+    classes, scores = scored_set.predictions.classes, {}
     positive = positive_class(classes)
-    for name, guesses in (trial.voters | {"vote": trial.predictions.predicted}).items():
+    for name, guesses in (scored_set.voters | {"vote": scored_set.predictions.predicted}).items():
         certain = (np.array(guesses)[:, None] == np.array(classes)).astype(np.float32)
-        found = compute_metrics(replace(trial.predictions, probabilities=certain))
+        found = compute_metrics(replace(scored_set.predictions, probabilities=certain))
         recall, specificity = (class_score(found, key, positive) for key in ("recall", "specificity"))
         scores[name] = {"accuracy": found["accuracy"], "sensitivity": recall, "specificity": specificity}
     return {"positive": positive, "scores": scores}
 
 
-def _patient_scores(trial: Trial) -> dict[str, Any] | None:
+def _patient_scores(scored_set: ScoredSet) -> dict[str, Any] | None:
     """A patient's answer is the mean of the slices' probabilities; one with two labels counts for each."""
-    predictions = trial.predictions
-    places: Sequence[Place] = predictions.places or [(1, 1)] * len(trial.rows)
+    predictions = scored_set.predictions
+    places: Sequence[RepeatAndFold] = predictions.places or [(1, 1)] * len(scored_set.rows)
     cases = defaultdict(list)
     for index, (item, label, (repeat, _)) in enumerate(
-        zip(trial.items, predictions.labels, places, strict=True)
+        zip(scored_set.items, predictions.labels, places, strict=True)
     ):
         if item.patient:
             cases[item.patient, label, repeat].append(index)
@@ -150,7 +155,7 @@ def _patient_scores(trial: Trial) -> dict[str, Any] | None:
         return None
     means = np.stack([predictions.probabilities[indices].mean(axis=0) for indices in cases.values()])
     answers = Predictions([""] * len(cases), [label for _, label, _ in cases], predictions.classes, means)
-    groups = [trial.items[indices[0]].group for indices in cases.values()]
+    groups = [scored_set.items[indices[0]].group for indices in cases.values()]
     scores = compute_metrics(answers) | metric_intervals(answers, groups)
     del scores["images"]
     return {"count": len({patient for patient, _, _ in cases})} | scores

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from fibonet.data.grouping.similarity import Indices, highest, product_blocks, unit_vectors
 from fibonet.data.preprocessing import Pixels
-from fibonet.data.similarity import Indices, highest, product_blocks, unit_vectors
 
 _SHORTLIST = 64
 

@@ -1,8 +1,13 @@
 """Heat maps by the grad-cam package. No other module imports it."""
 
 import copy
+import difflib
+import math
+import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -12,11 +17,82 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fibonet.data.preprocessing import Pixels
-from fibonet.explain.layers import as_grid, choose_layer
+from fibonet.errors import FibonetError, some
 from fibonet.explain.methods import DEFAULT_METHOD, METHODS, method_named
 from fibonet.models.architecture import as_input, batch_size_for
 
+# Inside attention, heads and windows look like the axes of a grid.
+_INSIDE_ATTENTION = re.compile(r"(^|\.)(\w*attn|\w*attention)\.")
+# The class token, a distillation token and registers.
+_MOST_EXTRA_TOKENS = 8
+_PROBES = 2
 Heat = NDArray[np.float32]
+
+
+class NoGrid(FibonetError):
+    """A network that Grad-CAM does not apply to."""
+
+
+def as_grid(output: Tensor) -> Tensor:
+    """Maps with their channels first or last, or a transformer's tokens, as (N, C, H, W)."""
+    if output.ndim == 3:
+        side = math.isqrt(output.shape[1])
+        return output[:, -(side**2) :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    return output if output.shape[2] == output.shape[3] else output.permute(0, 3, 1, 2)
+
+
+def choose_layer(network: nn.Module, image_size: int, wanted: str | None) -> str:
+    """`wanted`, once it is known to give a map; without one, the last layer that does."""
+    usable = usable_layers(network, image_size)
+    if not usable:
+        raise NoGrid("No layer of this network has a grid of features, so it has no heat map.")
+    if wanted is None:
+        return usable[-1]
+    # A backbone's layers go by their names in timm or torchvision too.
+    if found := [name for name in usable if wanted in (name, name.removeprefix("encoder.body."))]:
+        return found[0]
+    close = difflib.get_close_matches(wanted, usable, 3)
+    outer = [name for name in usable if not any(name.startswith(f"{other}.") for other in usable)]
+    raise FibonetError(
+        f"The layer {wanted!r} does not exist, or gives no heat map at {image_size} px. "
+        f"Choose one such as {some(dict.fromkeys([*close, *reversed(outer)]), 10)}."
+    )
+
+
+def usable_layers(network: nn.Module, image_size: int) -> list[str]:
+    """In order of running, the layers whose output is a grid of 2 × 2 or more that the logits depend on.
+
+    After a transformer's last attention only the class token counts, so those layers have no gradient.
+    """
+    calls: Counter[str] = Counter()
+    reached = set()
+
+    def on_gradient(name: str, gradient: Tensor | None) -> None:
+        if gradient is not None and as_grid(gradient).any():
+            reached.add(name)
+
+    def on_output(name: str, _: nn.Module, __: Any, output: Any) -> None:
+        calls[name] += 1
+        if _is_grid(output) and output.requires_grad and not _INSIDE_ATTENTION.search(name):
+            output.register_hook(partial(on_gradient, name))
+
+    hooks = [own.register_forward_hook(partial(on_output, name)) for name, own in network.named_modules()]
+    try:
+        noise = torch.rand(_PROBES, 1, image_size, image_size, generator=torch.Generator().manual_seed(0))
+        network(noise.to(next(network.parameters()).device).requires_grad_())[:, 0].sum().backward()
+    finally:
+        for hook in hooks:
+            hook.remove()
+    return [name for name, count in calls.items() if count == 1 and name in reached]
+
+
+def _is_grid(output: Any) -> bool:
+    if not (isinstance(output, Tensor) and output.ndim in (3, 4) and len(output) == _PROBES):
+        return False
+    if output.ndim == 3 and output.shape[1] - math.isqrt(output.shape[1]) ** 2 > _MOST_EXTRA_TOKENS:
+        return False
+    _, _, height, width = as_grid(output).shape
+    return height == width > 1
 
 
 class Explainer:

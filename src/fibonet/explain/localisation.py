@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fibonet.data.masks import Mask
+from fibonet.data.manifests.masks import Mask
 from fibonet.evaluation.intervals import accuracy_interval, mean_interval
 from fibonet.explain.heat import Heat
 

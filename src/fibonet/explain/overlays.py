@@ -7,9 +7,8 @@ import torch
 from matplotlib import colormaps
 from PIL import Image
 
-from fibonet.data.cropping import Box
-from fibonet.data.preprocessing import Pixels
-from fibonet.evaluation.sheets import tile
+from fibonet.data.preprocessing import Box, Pixels
+from fibonet.evaluation.figures import tile
 from fibonet.explain.heat import Heat
 from fibonet.models import Avg2MaxPool
 

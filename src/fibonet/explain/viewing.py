@@ -7,13 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fibonet.data.cropping import Box
-from fibonet.data.fingerprints import content_digest
-from fibonet.data.preprocessing import Pixels, Preprocessing, picture
-from fibonet.data.reading import Reader
+from fibonet.data.grouping.fingerprints import content_digest
+from fibonet.data.preprocessing import Box, Pixels, Preprocessing, picture
 from fibonet.errors import FibonetError
 from fibonet.explain.heat import Explainer, Heat
 from fibonet.explain.overlays import placed
+from fibonet.readers.reading import Reader
 from fibonet.runs.predictions import Probabilities
 
 _SCANS_AT_ONCE = 32

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.preprocessing import Pixels, Preprocessing
-from fibonet.data.similarity import Vectors
 from fibonet.errors import FibonetError
 from fibonet.features.extractor import Extractor
 from fibonet.models.architecture import Architecture, as_input, batch_size_for, with_fast_layout

@@ -1,19 +1,74 @@
-"""What turns scans into vectors, and the turned and flipped views that it may be shown."""
+"""What turns scans into vectors, the turned and flipped scans that it may be shown, and its cache."""
 
+import hashlib
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fibonet.data.cohort import Cohort
+from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.preprocessing import Pixels, Preprocessing
-from fibonet.data.reading import Reader
-from fibonet.data.similarity import Vectors
+from fibonet.readers.reading import Reader
+from fibonet.storage import cache_folder, replacing
 
+_ID = "V17"
+# What a killed run can lose.
+_SECONDS_A_FILE = 10
+_MOST_BYTES_A_FILE = 2**26
 VIEWS = 8
+
+
+class VectorStore:
+    """Files are only ever added, and named by their checksum. So runs can share one, and damage shows."""
+
+    def __init__(self, key: str) -> None:
+        self.folder = cache_folder("features") / key
+        self._ids: list[bytes] = []
+        self._vectors: list[Vectors] = []
+        self._written = time.monotonic()
+
+    def find(self, ids: Collection[bytes]) -> dict[bytes, Vectors]:
+        """Those of `ids` that are stored."""
+        wanted = set(ids)
+        found: dict[bytes, Vectors] = {}
+        for file, records in self._files():
+            rows = [row for row, own in enumerate(records["id"].tolist()) if own in wanted]
+            if rows and _checksum(records) == file.stem:
+                found |= dict(zip(records["id"][rows].tolist(), records["vector"][rows], strict=True))
+                wanted -= found.keys()
+        return found
+
+    def add(self, ids: Sequence[bytes], vectors: Vectors) -> None:
+        self._ids += ids
+        self._vectors.append(vectors)
+        is_large = len(self._ids) * vectors[0].nbytes > _MOST_BYTES_A_FILE
+        if is_large or time.monotonic() - self._written > _SECONDS_A_FILE:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._ids:
+            vectors = np.concatenate(self._vectors)
+            records = np.empty(len(vectors), [("id", _ID), ("vector", vectors.dtype, vectors.shape[1:])])
+            records["id"], records["vector"] = self._ids, vectors
+            with replacing(self.folder / f"{_checksum(records)}.npy") as draft, draft.open("wb") as file:
+                np.save(file, records)
+        self._ids, self._vectors, self._written = [], [], time.monotonic()
+
+    def _files(self) -> Iterator[tuple[Path, NDArray[np.void]]]:
+        for file in sorted(self.folder.glob("*.npy")):
+            with suppress(ValueError, EOFError, FileNotFoundError):
+                yield file, np.asarray(np.lib.format.open_memmap(file, "r"))
+
+
+def _checksum(records: NDArray[np.void]) -> str:
+    return hashlib.sha256(records.view(np.uint8).data).hexdigest()[:32]
 
 
 class Extractor(ABC):
@@ -36,7 +91,7 @@ class Extractor(ABC):
         """Free what can be loaded again."""
 
 
-class Sight(NamedTuple):
+class OrientedScan(NamedTuple):
     """A scan in one of `VIEWS` orientations, of which 0 is the original."""
 
     file: Path
@@ -48,12 +103,14 @@ class Sight(NamedTuple):
         return self.digest + bytes([self.view])
 
 
-def sights_of(cohort: Cohort, rows: Sequence[int]) -> list[Sight]:
+def oriented_scans(cohort: Cohort, rows: Sequence[int]) -> list[OrientedScan]:
     manifest = cohort.manifest
-    return [Sight(manifest.folder / manifest.scans[row].path, cohort.scans.digests[row]) for row in rows]
+    return [
+        OrientedScan(manifest.folder / manifest.scans[row].path, cohort.scans.digests[row]) for row in rows
+    ]
 
 
-def with_copies(sights: Sequence[Sight], copies: int) -> list[Sight]:
+def with_copies(sights: Sequence[OrientedScan], copies: int) -> list[OrientedScan]:
     """Each scan, followed by `copies` of its other views. Its content picks them, so all runs pick alike."""
     return [
         sight._replace(view=view)
@@ -62,12 +119,12 @@ def with_copies(sights: Sequence[Sight], copies: int) -> list[Sight]:
     ]
 
 
-class SightBatches:
+class OrientedBatches:
     """Yields the ids and the images of batches. `reader.failures` has the files that were unreadable."""
 
-    def __init__(self, extractor: Extractor, sights: Sequence[Sight]) -> None:
+    def __init__(self, extractor: Extractor, sights: Sequence[OrientedScan]) -> None:
         self._size = extractor.batch_size
-        self._by_file: dict[Path, list[Sight]] = {}
+        self._by_file: dict[Path, list[OrientedScan]] = {}
         for sight in sights:
             self._by_file.setdefault(sight.file, []).append(sight)
         preprocessing = extractor.preprocessing

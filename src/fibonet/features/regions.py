@@ -12,10 +12,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import validate_data
 
 from fibonet.data.preprocessing import Pixels, Preprocessing
-from fibonet.data.reading import map_ahead, usable_cores
 from fibonet.features.extractor import Extractor
-from fibonet.features.spiders import spider_cuts
-from fibonet.features.tsallis import exact_cuts, region_scores
+from fibonet.features.thresholds import exact_cuts, region_scores, spider_cuts
+from fibonet.readers.reading import map_ahead, usable_cores
 
 # Part of the cache key. Whatever changes a region map needs a new version.
 VERSION = 1

@@ -9,10 +9,10 @@ import numpy as np
 
 from fibonet.data.familiarity import Familiarity
 from fibonet.data.preprocessing import Pixels, Preprocessing
-from fibonet.data.reading import usable_cores
 from fibonet.environment import environment
 from fibonet.errors import FibonetError
-from fibonet.inference.pixels import ImagePredictor, batches
+from fibonet.inference.predictor import ImagePredictor, batches
+from fibonet.readers.reading import usable_cores
 from fibonet.runs.predictions import Probabilities
 
 FORMAT_VERSION = 2

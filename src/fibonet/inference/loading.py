@@ -12,7 +12,7 @@ from fibonet.storage import PathLike
 
 if TYPE_CHECKING:
     from fibonet.inference.network import NetworkPredictor
-    from fibonet.inference.scans import ScanPredictor
+    from fibonet.inference.predictor import ScanPredictor
 
 
 def load_predictor(run: PathLike, accelerator: str = "auto") -> Predictor:
@@ -33,11 +33,11 @@ def load_predictor(run: PathLike, accelerator: str = "auto") -> Predictor:
         return load_network(run, accelerator)
     stored = read_description(folder.model)
     if stored["kind"] == "grading":
-        from fibonet.inference.grading import GradePredictor
+        from fibonet.grading.predictor import GradePredictor
 
         return GradePredictor.load(folder.model, stored)
-    from fibonet.inference.ensemble import EnsemblePredictor
-    from fibonet.training.hardware import pick_device
+    from fibonet.ensembles.predictor import EnsemblePredictor
+    from fibonet.models.hardware import pick_device
 
     return EnsemblePredictor.load(folder.model, stored, pick_device(accelerator))
 
@@ -48,9 +48,9 @@ def load_scan_predictor(run: PathLike, accelerator: str) -> ScanPredictor:
 
 def load_network(run: PathLike, accelerator: str = "auto") -> NetworkPredictor:
     """For what only a single network can do."""
+    from fibonet.inference.checkpoint import read_checkpoint
     from fibonet.inference.network import NetworkPredictor
-    from fibonet.training.checkpoint import read_checkpoint
-    from fibonet.training.hardware import pick_device
+    from fibonet.models.hardware import pick_device
 
     folder = RunFolder(Path(run).expanduser())
     if folder.model.is_dir() and not folder.checkpoints.exists():

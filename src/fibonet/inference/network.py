@@ -7,20 +7,30 @@ from itertools import chain, islice
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from fibonet.data.preprocessing import Pixels
-from fibonet.data.reading import map_ahead
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import Logits, calibrated
-from fibonet.inference.pixels import batches
-from fibonet.inference.scans import PixelPredictor
+from fibonet.inference.checkpoint import Checkpoint
+from fibonet.inference.predictor import PixelPredictor, batches
 from fibonet.models.architecture import as_input, batch_size_for, with_fast_layout
-from fibonet.models.mirrored import Mirrored
 from fibonet.models.probing import checked_probe
+from fibonet.readers.reading import map_ahead
 from fibonet.runs.predictions import Probabilities
-from fibonet.training.checkpoint import Checkpoint
 
 _THREAD_COUNT = threading.RLock()
+
+
+class Mirrored(nn.Module):
+    """The mean of a network's logits for an image and for its mirror image."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (self.network(images) + self.network(images.flip(-1))) / 2
 
 
 class NetworkPredictor(PixelPredictor):

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.preprocessing import Pixels
-from fibonet.data.similarity import Vectors
-from fibonet.inference.pixels import batches
-from fibonet.inference.scans import PixelPredictor, ScanPredictor
+from fibonet.inference.predictor import PixelPredictor, ScanPredictor, batches
 from fibonet.inference.vectors import VectorPredictor
-from fibonet.runs.predictions import Place, Probabilities
+from fibonet.runs.predictions import Probabilities, RepeatAndFold
 
 _IMAGES_SHARED_AT_ONCE = 256
 
@@ -19,7 +18,7 @@ _IMAGES_SHARED_AT_ONCE = 256
 class SeriesPredictor(ScanPredictor):
     """It has seen what any of its members has."""
 
-    def __init__(self, members: Mapping[Place, Any]) -> None:
+    def __init__(self, members: Mapping[RepeatAndFold, Any]) -> None:
         self.members = members
         records = [member.data for member in members.values()]
 
@@ -45,7 +44,7 @@ class PixelSeries(SeriesPredictor, PixelPredictor):
 
 
 class VectorSeries(SeriesPredictor, VectorPredictor):
-    def __init__(self, members: Mapping[Place, VectorPredictor]) -> None:
+    def __init__(self, members: Mapping[RepeatAndFold, VectorPredictor]) -> None:
         super().__init__(members)
         self.extractors = list(
             {own.key: own for member in members.values() for own in member.extractors}.values()

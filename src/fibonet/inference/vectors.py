@@ -9,14 +9,12 @@ import numpy as np
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.familiarity import traits
-from fibonet.data.fingerprints import content_digest
-from fibonet.data.reading import Reader, describe_unreadable
-from fibonet.data.similarity import Vectors
+from fibonet.data.grouping.fingerprints import content_digest
+from fibonet.data.grouping.similarity import Vectors
 from fibonet.errors import FibonetError
-from fibonet.features.extractor import Extractor, Sight, SightBatches, sights_of
-from fibonet.features.store import VectorStore
-from fibonet.inference.scans import ScanPredictor
-from fibonet.inference.slices import Readings
+from fibonet.features.extractor import Extractor, OrientedBatches, OrientedScan, VectorStore, oriented_scans
+from fibonet.inference.predictor import Readings, ScanPredictor
+from fibonet.readers.reading import Reader, describe_unreadable
 from fibonet.runs.predictions import Probabilities
 
 _SCANS_AT_ONCE = 4096
@@ -41,7 +39,7 @@ class VectorPredictor(ScanPredictor):
             "Reading",
             self.preprocessing.version,
         )
-        read = [(Sight(files[index], digest), own) for index, (digest, own) in reader]
+        read = [(OrientedScan(files[index], digest), own) for index, (digest, own) in reader]
         results = [
             self.predict_vectors(own) for own in self._vectors([own for own, _ in read], reader.failures)
         ]
@@ -52,17 +50,19 @@ class VectorPredictor(ScanPredictor):
 
     def vectors_of(self, cohort: Cohort, rows: Sequence[int]) -> Iterator[dict[str, Vectors]]:
         failures: dict[Path, str] = {}
-        yield from self._vectors(sights_of(cohort, rows), failures)
+        yield from self._vectors(oriented_scans(cohort, rows), failures)
         if failures:
             raise FibonetError(describe_unreadable(failures))
 
-    def _vectors(self, sights: Sequence[Sight], failures: dict[Path, str]) -> Iterator[dict[str, Vectors]]:
+    def _vectors(
+        self, sights: Sequence[OrientedScan], failures: dict[Path, str]
+    ) -> Iterator[dict[str, Vectors]]:
         """Block by block. Files that cannot be read are left out, and added to `failures`."""
         for block in batched(sights, _SCANS_AT_ONCE, strict=False):
             found = {}
             for extractor in self.extractors:
                 own = found[extractor.key] = VectorStore(extractor.key).find([sight.id for sight in block])
-                batches = SightBatches(extractor, [sight for sight in block if sight.id not in own])
+                batches = OrientedBatches(extractor, [sight for sight in block if sight.id not in own])
                 for ids, images in batches:
                     own.update(zip(ids, extractor.embed(images), strict=True))
                 failures |= batches.reader.failures

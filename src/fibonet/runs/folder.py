@@ -15,7 +15,7 @@ import yaml
 
 from fibonet import __version__
 from fibonet.errors import FibonetError
-from fibonet.runs.predictions import Place
+from fibonet.runs.predictions import RepeatAndFold
 from fibonet.storage import DRAFTS, locked, require_free, write_json, write_text
 
 # Covers every file of the folder but the checkpoints, which carry their own.
@@ -116,24 +116,24 @@ class RunFolder:
     def data_root(self) -> str | None:
         return yaml.safe_load(self.config.read_bytes()).get("data", {}).get("root") if self.started else None
 
-    def member(self, place: Place) -> RunFolder:
+    def member(self, place: RepeatAndFold) -> RunFolder:
         return RunFolder(self.path / "repeat-{}-fold-{}".format(*place))
 
     @property
-    def members(self) -> dict[Place, RunFolder]:
+    def members(self) -> dict[RepeatAndFold, RunFolder]:
         """The child runs of a series that have trained an epoch; empty for a single run."""
         children = (RunFolder(path) for path in self.path.glob("repeat-*") if path.is_dir())
         names = [own.path.name for own in children if own.finished or any(own.checkpoints.glob("*.ckpt"))]
         return {} if self.checkpoints.exists() else self._named_members(names)
 
-    def finished_members(self) -> dict[Place, RunFolder]:
+    def finished_members(self) -> dict[RepeatAndFold, RunFolder]:
         if not self.finished:
             raise FibonetError(
                 f"{self.path} is unfinished. Repeat its command, with this folder as --output."
             )
         return self._named_members(self.read_metrics()["series"]["runs"])
 
-    def _named_members(self, names: list[str]) -> dict[Place, RunFolder]:
+    def _named_members(self, names: list[str]) -> dict[RepeatAndFold, RunFolder]:
         places = sorted(
             (int(match[1]), int(match[2])) for name in names if (match := _MEMBER.fullmatch(name))
         )

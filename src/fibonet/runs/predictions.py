@@ -15,7 +15,7 @@ SERIES_COLUMNS = ("repeat", "fold")
 MARK_COLUMN = "unfamiliar"
 
 Probabilities = NDArray[np.float32]
-Place = tuple[int, int]
+RepeatAndFold = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Predictions:
     labels: list[str]
     classes: list[str]
     probabilities: Probabilities
-    places: list[Place] | None = None
+    places: list[RepeatAndFold] | None = None
     unfamiliar: list[bool] | None = None
 
     @property
@@ -91,7 +91,7 @@ class Predictions:
         return cls(paths, labels, list(columns), probabilities, places)
 
     @classmethod
-    def pooled(cls, members: Mapping[Place, Predictions]) -> Predictions:
+    def pooled(cls, members: Mapping[RepeatAndFold, Predictions]) -> Predictions:
         return cls(
             paths=[path for member in members.values() for path in member.paths],
             labels=[label for member in members.values() for label in member.labels],

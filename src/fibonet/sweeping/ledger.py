@@ -1,15 +1,23 @@
-"""A sweep's folder, and `sweep.json`, which says how far it has come."""
+"""A sweep's trials: the record of those so far, and the choice of the next."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from fibonet.errors import FibonetError
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import require_free, write_json
+from fibonet.sweeping.plan import SweepPlan
 
 FORMAT_VERSION = 1
+# Optuna's 10 would be most of a laptop's sweep.
+_RANDOM_FIRST = 5
 
 
 @dataclass
@@ -79,3 +87,33 @@ class Ledger:
             if not (self.has_trained(trial) or trial.deaths):
                 trial.error = None
         return trials
+
+
+def next_trial(plan: SweepPlan, earlier: Sequence[Trial]) -> Trial:
+    """It follows from the earlier trials alone, so an interruption changes nothing."""
+    number = len(earlier) + 1
+    if plan.method == "grid":
+        points = product(*(parameter.grid or () for parameter in plan.parameters.values()))
+        return Trial(number, dict(zip(plan.parameters, next(islice(points, number - 1, None)), strict=True)))
+
+    distributions: dict[str, BaseDistribution] = {
+        name: CategoricalDistribution(range(len(own.choices))) if own.choices else FloatDistribution(0, 1)
+        for name, own in plan.parameters.items()
+    }
+    samplers = optuna.samplers
+    sampler = (
+        samplers.TPESampler(n_startup_trials=_RANDOM_FIRST, seed=number)
+        if plan.method == "bayes"
+        else samplers.RandomSampler(number)
+    )
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=sampler, direction="maximize" if plan.maximise else "minimize")
+    optuna.logging.set_verbosity(verbosity)
+    # A failure counts as the worst score, or the search would keep returning to it.
+    worst = float("-inf" if plan.maximise else "inf")
+    for trial in earlier:
+        value = worst if trial.score is None else trial.score
+        study.add_trial(optuna.create_trial(params=trial.draws, distributions=distributions, value=value))
+    draws: dict[str, Any] = study.ask(distributions).params
+    return Trial(number, {name: plan.parameters[name].at(draw) for name, draw in draws.items()}, draws)

@@ -7,12 +7,10 @@ import numpy as np
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
+from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.preprocessing import Pixels
-from fibonet.data.similarity import Vectors
-from fibonet.features.extractor import Extractor, Sight, SightBatches
-from fibonet.features.store import VectorStore
-from fibonet.training.logging import quiet_lightning
-from fibonet.training.stopping import interruptible
+from fibonet.features.extractor import Extractor, OrientedBatches, OrientedScan, VectorStore
+from fibonet.training.loggers import interruptible, quiet_lightning
 
 log = logging.getLogger(__name__)
 
@@ -32,13 +30,13 @@ class Embedder(LightningModule):
         return vectors
 
 
-def extract(extractor: Extractor, sights: Sequence[Sight]) -> Vectors:
+def extract(extractor: Extractor, sights: Sequence[OrientedScan]) -> Vectors:
     """A row for each sight. Only those that the cache lacks are computed."""
     store, distinct = VectorStore(extractor.key), {sight.id: sight for sight in sights}
     found = store.find(distinct)
     if missing := [sight for own, sight in distinct.items() if own not in found]:
         log.info("%s: extracting %d images, with %d in the cache", extractor.name, len(missing), len(found))
-        batches = SightBatches(extractor, missing)
+        batches = OrientedBatches(extractor, missing)
         try:
             with quiet_lightning(), interruptible("Repeat the command to continue."):
                 # Its own environment, or Lightning would join the other tasks of a SLURM job.

@@ -9,15 +9,11 @@ from lightning.pytorch.plugins import LayerSync
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from fibonet.errors import FibonetError
+from fibonet.models.hardware import fastest_precision, pick_device
 from fibonet.runs.folder import RunFolder
+from fibonet.training.callbacks import ActivationKeepingSync, NormWarmup, Resumption
 from fibonet.training.classifier import METRICS
-from fibonet.training.hardware import fastest_precision, pick_device
-from fibonet.training.history import History
-from fibonet.training.keeper import CheckpointKeeper
-from fibonet.training.norm_warmup import NormWarmup
-from fibonet.training.progress import EpochProgress
-from fibonet.training.resuming import Resumption
-from fibonet.training.sync_norm import ActivationKeepingSync
+from fibonet.training.recording import CheckpointKeeper, EpochProgress, History
 
 DEFAULTS = {"max_epochs": 30, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 

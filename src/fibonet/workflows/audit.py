@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from fibonet.auditing.duplicates import Inventory
 from fibonet.auditing.findings import examine
-from fibonet.auditing.inventory import Inventory
 from fibonet.auditing.report import render_audit
-from fibonet.data.files import list_files
-from fibonet.data.layout import NoClassFolders
-from fibonet.data.manifest import Manifest, Scan
-from fibonet.data.source import Source
+from fibonet.data.manifests.folders import NoClassFolders
+from fibonet.data.manifests.manifest import Manifest, Scan
+from fibonet.data.manifests.source import Source
+from fibonet.readers.files import list_files
 from fibonet.storage import PathLike, as_paths, require_free, require_outside, write_json, write_text
 from fibonet.tables import write_table
 

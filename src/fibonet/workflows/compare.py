@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fibonet.data.split_file import load_groups
+from fibonet.data.splitting.split_file import load_groups
 from fibonet.errors import FibonetError, some
-from fibonet.evaluation import typesetting
+from fibonet.evaluation import wording as typesetting
 from fibonet.evaluation.comparison import Entrant, by_test_set, paired_differences, score_row
-from fibonet.runs.curves import read_curves
 from fibonet.runs.folder import RunFolder, short_names
+from fibonet.runs.history import read_curves
 from fibonet.runs.predictions import Predictions
 from fibonet.storage import PathLike, as_paths, require_free, require_outside, write_text
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fibonet.errors import FibonetError
-from fibonet.features.cases import Cases, load_cases
+from fibonet.grading.cases import Cases, load_cases
 from fibonet.storage import PathLike
 
 

@@ -10,35 +10,28 @@ from typing import Any
 import numpy as np
 import torch
 
+from fibonet.config.ensemble import EnsembleConfig
+from fibonet.config.parser import config_flags
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.record import DataRecord
-from fibonet.data.split_file import save_split
-from fibonet.data.split_plan import SplitPlan
-from fibonet.data.splits import Split, learnt_parts
+from fibonet.data.splitting.plan import SplitPlan
+from fibonet.data.splitting.split_file import save_split
+from fibonet.data.splitting.splits import Split, learnt_parts
 from fibonet.ensembles.base import Matrix
-from fibonet.ensembles.candidates import Validation
+from fibonet.ensembles.choice import Choice, grids_of, save_search, search_deep_features, vote_on_regions
+from fibonet.ensembles.extractors import Extractors, draw_regions, network_extractors, region_extractors
+from fibonet.ensembles.predictor import EnsemblePredictor
+from fibonet.ensembles.tuning import Validation
+from fibonet.evaluation.results import Result, announce, describe, save_result
 from fibonet.evaluation.scoring import score
-from fibonet.features.extractor import sights_of, with_copies
-from fibonet.inference.ensemble import EnsemblePredictor
+from fibonet.features.extractor import oriented_scans, with_copies
+from fibonet.inference.checkpoint import preprocessing_version
+from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.runs.folder import RunFolder
-from fibonet.runs.predictions import Place
+from fibonet.runs.predictions import RepeatAndFold
 from fibonet.storage import PathLike, require_outside
 from fibonet.training.embedder import extract
-from fibonet.training.hardware import has_native_bf16, pick_device
-from fibonet.workflows.ensemble_choice import (
-    Choice,
-    grids_of,
-    save_search,
-    search_deep_features,
-    vote_on_regions,
-)
-from fibonet.workflows.ensemble_config import EnsembleConfig
-from fibonet.workflows.ensemble_extractors import Extractors, network_extractors, region_extractors
-from fibonet.workflows.region_figure import draw_regions
-from fibonet.workflows.results import Result, announce, describe, save_result
-from fibonet.workflows.run_versions import preprocessing_version
-from fibonet.workflows.series import run_series
-from fibonet.workflows.settings_parser import config_flags
+from fibonet.training.series import run_series
 
 
 def ensemble(config: PathLike | None = None, **overrides: Any) -> Result:
@@ -84,7 +77,7 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
             )
         return experiment.run([grid.seeded(own.values.seed_everything) for grid in grids], folder)
 
-    def run_member(place: Place, own_plan: SplitPlan, member: RunFolder) -> None:
+    def run_member(place: RepeatAndFold, own_plan: SplitPlan, member: RunFolder) -> None:
         run_one(config.for_member(place, own_plan), own_plan, member)
 
     if plan.is_series:
@@ -123,10 +116,10 @@ class _Experiment:
         metrics = describe(record, notes + choice.notes)
         metrics["preprocessing"] = {own.name: vars(own.preprocessing) for own in predictor.extractors}
         for part in ("val", "test") if settings.score_test else ("val",):
-            trial = predictor.trial(
+            scored_set = predictor.scored_set(
                 cohort, split.rows(part), (cohort, split.rows(*learnt_parts(part, settings.refit)))
             )
-            metrics[part] = score(trial)
+            metrics[part] = score(scored_set)
         metrics["training"] = {
             "model": choice.description,
             "refit": settings.refit,
@@ -138,7 +131,7 @@ class _Experiment:
         if choice.search:
             metrics["search"] = choice.search
             save_search(run.search, choice.search)
-        return save_result(run, metrics, trial, save_predictions=settings.score_test)
+        return save_result(run, metrics, scored_set, save_predictions=settings.score_test)
 
     def _choose(self, grids: Sequence[Any]) -> Choice:
         train, val = self.split.rows("train"), self.split.rows("val")
@@ -176,7 +169,9 @@ class _Experiment:
         )
 
     def _vectors(self, name: str, rows: Sequence[int], copies: int) -> Matrix:
-        return extract(self.extractors.by_name[name], with_copies(sights_of(self.data.cohort, rows), copies))
+        return extract(
+            self.extractors.by_name[name], with_copies(oriented_scans(self.data.cohort, rows), copies)
+        )
 
     def _targets(self, rows: Sequence[int]) -> Matrix:
         return self.data.targets[rows].repeat(1 + self.config.values.augment)

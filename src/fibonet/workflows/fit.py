@@ -10,37 +10,64 @@ import torch
 from lightning.pytorch import Callback, Trainer, seed_everything
 from lightning.pytorch.utilities.seed import isolate_rng
 
+from fibonet.config.fit import FitConfig, require_one_device, trainer_of
+from fibonet.config.parser import config_flags
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.grouping import groups
 from fibonet.data.preprocessing import VERSION
-from fibonet.data.split_file import save_split
-from fibonet.data.split_plan import SplitPlan
+from fibonet.data.splitting.plan import SplitPlan
+from fibonet.data.splitting.split_file import save_split
 from fibonet.environment import environment
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated, fit_temperature
-from fibonet.evaluation.scoring import Trial, score
+from fibonet.evaluation.results import Result, announce, describe, save_result
+from fibonet.evaluation.scoring import ScoredSet, score
+from fibonet.inference.checkpoint import Checkpoint, finished, preprocessing_version, read_checkpoint
 from fibonet.inference.network import NetworkPredictor
-from fibonet.runs.curves import read_curves
 from fibonet.runs.folder import RunFolder
-from fibonet.runs.predictions import Place, Probabilities
+from fibonet.runs.history import read_curves
+from fibonet.runs.predictions import Probabilities, RepeatAndFold
 from fibonet.storage import PathLike, require_outside
-from fibonet.training.checkpoint import Checkpoint, finished, read_checkpoint
-from fibonet.training.classifier import Classifier
-from fibonet.training.factors import FactoredHead
-from fibonet.training.heat_tracker import HeatTracker
-from fibonet.training.logging import log_scores, logging_to, quiet_lightning
-from fibonet.training.recipe import Recipe
-from fibonet.training.stopping import interruptible
+from fibonet.training.callbacks import FactoredHead
+from fibonet.training.classifier import Classifier, Recipe
+from fibonet.training.gradcam import HeatTracker
+from fibonet.training.launch import fit_in_new_process, would_fork
+from fibonet.training.loggers import interruptible, log_scores, logging_to, quiet_lightning
+from fibonet.training.series import run_series
+from fibonet.training.teacher import Teacher, require_same_series, teacher_folder
 from fibonet.training.trainer import build_trainer
-from fibonet.workflows.fit_config import FitConfig
-from fibonet.workflows.fit_process import fit_in_new_process, would_fork
-from fibonet.workflows.results import Result, announce, describe, save_result
-from fibonet.workflows.resuming import adopt_stored_split, require_resumable
-from fibonet.workflows.run_versions import preprocessing_version
-from fibonet.workflows.series import run_series
-from fibonet.workflows.settings_parser import config_flags
-from fibonet.workflows.teacher import Teacher, require_same_series, teacher_folder
 
 log = logging.getLogger(__name__)
+
+
+def adopt_stored_split(stored: Checkpoint, data: ScanDataModule, config: FitConfig) -> None:
+    """Drawing it again could give another one: the grouping rule or the folder may have changed since."""
+    regrouped = stored.data.split["grouping_version"] != groups.VERSION
+    if config.keeps_resumed_split or (regrouped and not config.resumed and not data.plan.file):
+        data.split = stored.data.restore_split(data.cohort)
+
+
+def require_resumable(stored: Checkpoint, module: Classifier, trainer: Trainer, run: RunFolder) -> None:
+    was, is_now = stored.data.preprocessing, module.data.preprocessing
+    for what, then, now in (
+        ("network", stored.architecture, module.recipe.network),
+        (f"data.image_size ({was.size})", was.size, is_now.size),
+        (f"data.crop ({was.crop})", was.crop, is_now.crop),
+        # On another split, images that the checkpoint has learnt would be tested.
+        ("set of scans or split", stored.data.split["identity"], module.data.split["identity"]),
+        # The stored optimiser and schedule would silently beat these.
+        *((f"{name} ({value})", value, module.settings.get(name)) for name, value in stored.settings.items()),
+    ):
+        if then != now:
+            raise FibonetError(
+                f"{stored.file} was trained with a different {what}. Resume with its own config and data, "
+                "or leave out --ckpt_path to start afresh."
+            )
+    # In its own folder, a run with no epoch left can still be scored.
+    at_home = stored.file.parent.resolve() == run.checkpoints.resolve()
+    needed = stored.epochs if at_home else stored.epochs + 1
+    if trainer.max_epochs is not None and 0 <= trainer.max_epochs < needed:
+        raise FibonetError(f"{stored.file} has trained {stored.epochs} epochs. Raise --trainer.max_epochs.")
 
 
 def fit(config: PathLike | None = None, **overrides: Any) -> Result:
@@ -66,7 +93,7 @@ def _fit(config: FitConfig) -> Result:
     require_outside(run.path, config.values.data.root)
     if config.is_series:
         return _fit_series(config, run)
-    if would_fork(config) and _trainer_of(config).world_size > 1:
+    if would_fork(config) and trainer_of(config).world_size > 1:
         return fit_in_new_process(config, run)
     with quiet_lightning():
         job = _Job.of(config, run)
@@ -82,7 +109,7 @@ def _fit(config: FitConfig) -> Result:
 
 
 def _fit_series(config: FitConfig, run: RunFolder) -> Result:
-    def fit_member(place: Place, plan: SplitPlan, member: RunFolder) -> None:
+    def fit_member(place: RepeatAndFold, plan: SplitPlan, member: RunFolder) -> None:
         with quiet_lightning():
             job = _Job.of(config.for_member(place, plan, member), member, data.preprocessing.version)
         job.lead()
@@ -97,20 +124,6 @@ def _fit_series(config: FitConfig, run: RunFolder) -> Result:
         return run_series(
             run, config.to_yaml(), data.cohort, data.plan, fit_member, FitConfig.restate, str(device)
         )
-
-
-def require_one_device(config: FitConfig, what: str, remedy: str) -> torch.device:
-    """Lightning starts the whole command again for each further device."""
-    trainer = _trainer_of(config)
-    if trainer.world_size > 1:
-        raise FibonetError(f"{what} trains on one device. {remedy}.")
-    return trainer.strategy.root_device
-
-
-def _trainer_of(config: FitConfig) -> Trainer:
-    """Only to tell its devices. A notebook refuses most other strategies."""
-    with quiet_lightning():
-        return build_trainer(config.instantiate().trainer | {"strategy": "auto"}, RunFolder.fresh(), [])
 
 
 @dataclass
@@ -178,8 +191,8 @@ class _Job:
                     probabilities = (
                         on_validation if part == "val" else predictor.predict_rows(data.cohort, rows)
                     )
-                    trial = Trial.of(data.cohort, rows, predictor.classes, probabilities, training)
-                    metrics[part] = score(trial)
+                    scored_set = ScoredSet.of(data.cohort, rows, predictor.classes, probabilities, training)
+                    metrics[part] = score(scored_set)
                     log_scores(trainer, part, metrics[part])
 
         metrics["checkpoint"] = kept
@@ -195,7 +208,7 @@ class _Job:
             "precision": trainer.precision,
             "seconds": round(time.perf_counter() - self.started, 1),
         }
-        return save_result(run, metrics, trial, save_predictions=settings.score_test)
+        return save_result(run, metrics, scored_set, save_predictions=settings.score_test)
 
     def _module(self) -> Classifier:
         if self.stored:

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from fibonet.data.class_names import matching_class
-from fibonet.data.images import UnreadableImage
-from fibonet.data.masks import Mask, have_same_proportions, read_mask
-from fibonet.data.reading import describe_unreadable
+from fibonet.data.manifests.class_names import matching_class
+from fibonet.data.manifests.masks import Mask, have_same_proportions, read_mask
 from fibonet.errors import FibonetError, some
+from fibonet.explain.figures import choose_sheets, draw_sheets, file_word
 from fibonet.explain.heat import Explainer
 from fibonet.explain.localisation import Hit, centre_hit, hit, summarise
 from fibonet.explain.methods import DEFAULT_METHOD, method_named
 from fibonet.explain.overlays import overlay
+from fibonet.explain.scans import Subject, given_scans, held_out_scans
 from fibonet.explain.viewing import Viewer, Viewing
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
+from fibonet.readers.pictures import UnreadableImage
+from fibonet.readers.reading import describe_unreadable
 from fibonet.runs.folder import RunFolder, short_names
 from fibonet.storage import PathLike, as_paths, require_free, require_outside, write_json, write_picture
 from fibonet.tables import write_table
-from fibonet.workflows.gradcam_figures import choose_sheets, draw_sheets, file_word
-from fibonet.workflows.gradcam_scans import Subject, given_scans, held_out_scans
 
 FORMAT_VERSION = 1
 MAX_RUNS = 12

@@ -10,25 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from fibonet.data.class_names import positive_class
-from fibonet.data.fingerprints import identity
-from fibonet.data.similarity import Indices
-from fibonet.ensembles.contest import LARGEST, OWN, contest, draw_folds
-from fibonet.ensembles.rivals import rivals
+from fibonet.config.grade import GradeConfig
+from fibonet.config.parser import config_flags
+from fibonet.data.grouping.fingerprints import identity
+from fibonet.data.grouping.similarity import Indices
+from fibonet.data.manifests.class_names import positive_class
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation import figures
-from fibonet.evaluation.ranking import RATES, rank_classifiers
-from fibonet.evaluation.scoring import Trial, score
-from fibonet.features.cases import Cases, load_cases
-from fibonet.inference.grading import GradePredictor
+from fibonet.evaluation.results import Result, save_result
+from fibonet.evaluation.scoring import ScoredSet, score
+from fibonet.evaluation.wording import RATES
+from fibonet.grading.cases import Cases, load_cases
+from fibonet.grading.contest import LARGEST, OWN, contest, draw_folds, rank_classifiers
+from fibonet.grading.predictor import GradePredictor
+from fibonet.grading.rivals import rivals
+from fibonet.grading.scoring import case_scored_set, reading_notes, save_case_split
 from fibonet.runs.folder import RunFolder, versions
-from fibonet.runs.predictions import Place
+from fibonet.runs.predictions import RepeatAndFold
 from fibonet.storage import PathLike, require_outside
 from fibonet.tables import write_table
-from fibonet.workflows.grade_config import GradeConfig
-from fibonet.workflows.grade_score import case_trial, reading_notes, save_case_split
-from fibonet.workflows.results import Result, save_result
-from fibonet.workflows.settings_parser import config_flags
 
 log = logging.getLogger(__name__)
 
@@ -65,21 +65,23 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
     )
 
     answers = contest(config.model, cases.features, targets, folds, config.values.rivals)
-    trials = {
-        name: Trial.pooled(
+    scored_sets = {
+        name: ScoredSet.pooled(
             {
-                place: case_trial(cases, rows, classes.tolist(), by_fold[place])
+                place: case_scored_set(cases, rows, classes.tolist(), by_fold[place])
                 for place, rows in folds.items()
             }
         )
         for name, by_fold in answers.items()
     }
-    if failed := [name for name in rivals(1, 1, 0) if config.values.rivals and name not in trials]:
+    if failed := [name for name in rivals(1, 1, 0) if config.values.rivals and name not in scored_sets]:
         notes.append(f"Left out, as they cannot be fitted to every fold: {some(failed, 21)}.")
-    trial = replace(trials[OWN], baselines={"largest_class": trials[LARGEST].predictions.predicted})
+    scored_set = replace(
+        scored_sets[OWN], baselines={"largest_class": scored_sets[LARGEST].predictions.predicted}
+    )
     positive = positive_class(classes.tolist())
     ranking = rank_classifiers(
-        {name: pooled.predictions for name, pooled in trials.items()}, trial.groups, OWN, positive
+        {name: pooled.predictions for name, pooled in scored_sets.items()}, scored_set.groups, OWN, positive
     )
     predictor = GradePredictor.fitted(config.model, cases)
 
@@ -95,7 +97,7 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
         "classes": predictor.classes,
         "split": split,
         "notes": notes,
-        "test": score(trial) | {"unit": "cases"},
+        "test": score(scored_set) | {"unit": "cases"},
         "grading": {"positive": positive, "labels": cases.convention, "ranking": ranking},
         "training": {
             "model": f"{OWN}; on all cases it takes the {model.f_} mean with exponent {model.exponent_:g}",
@@ -104,7 +106,7 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
             "seconds": round(time.perf_counter() - started, 1),
         },
     }
-    return save_result(run, metrics, trial)
+    return save_result(run, metrics, scored_set)
 
 
 def _graded(cases: Cases, config: GradeConfig) -> tuple[Cases, list[str]]:
@@ -120,7 +122,9 @@ def _graded(cases: Cases, config: GradeConfig) -> tuple[Cases, list[str]]:
     return cases.only(rows), reading_notes(cases)
 
 
-def _split_summary(cases: Cases, folds: Mapping[Place, Indices], config: GradeConfig) -> dict[str, Any]:
+def _split_summary(
+    cases: Cases, folds: Mapping[RepeatAndFold, Indices], config: GradeConfig
+) -> dict[str, Any]:
     digests, data = cases.digests, config.data
     rarest, count = Counter(cases.grades).most_common()[-1]
     caveats = []

@@ -7,21 +7,21 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from fibonet.data.class_names import ClassMap
 from fibonet.data.cohort import Cohort
+from fibonet.data.manifests.class_names import ClassMap
+from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
-from fibonet.data.source import Source
-from fibonet.data.split_file import save_split
+from fibonet.data.splitting.split_file import save_split
 from fibonet.errors import FibonetError
-from fibonet.evaluation.scoring import Trial, score, spread
+from fibonet.evaluation.external import prepare_external
+from fibonet.evaluation.results import Result, describe, save_result
+from fibonet.evaluation.scoring import ScoredSet, score, spread
 from fibonet.inference.exported import OnnxPredictor
 from fibonet.inference.loading import load_predictor
-from fibonet.inference.scans import ScanPredictor, Training
+from fibonet.inference.predictor import ScanPredictor, Training
 from fibonet.inference.series import SeriesPredictor
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import PathLike, require_outside
-from fibonet.workflows.external import prepare_external
-from fibonet.workflows.results import Result, describe, save_result
 
 
 def validate(
@@ -71,7 +71,7 @@ def _score(
     if isinstance(predictor, OnnxPredictor):
         raise FibonetError(f"{run} does not know which scans it has learnt. Score the run that it came from.")
     if not isinstance(predictor, ScanPredictor):
-        from fibonet.workflows.grade_score import score_cases
+        from fibonet.grading.scoring import score_cases
 
         folder = RunFolder(Path(run).expanduser())
         return score_cases(predictor, part, folder, root, target, class_map, patient_pattern, patient_folders)
@@ -94,26 +94,28 @@ def _score(
         own_data = _own_data(data)
         cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map or {}, own_data)
         metrics["notes"] = cohort.manifest.notes
-        trial = predictor.trial(cohort, rows, _training(data, "test", own_data))
+        scored_set = predictor.scored_set(cohort, rows, _training(data, "test", own_data))
     elif class_map:
         raise FibonetError("data.class_map is for other data. Leave it out, or give another --data.root.")
     elif isinstance(predictor, SeriesPredictor) and home:
-        trials = {place: _own_trial(part, member, cohort) for place, member in predictor.members.items()}
-        trial, metrics["split"] = Trial.pooled(trials), stored["split"]
-        metrics["series"] = {"runs": stored["series"]["runs"], part: spread(map(score, trials.values()))}
+        scored_sets = {
+            place: _own_scored_set(part, member, cohort) for place, member in predictor.members.items()
+        }
+        scored_set, metrics["split"] = ScoredSet.pooled(scored_sets), stored["split"]
+        metrics["series"] = {"runs": stored["series"]["runs"], part: spread(map(score, scored_sets.values()))}
     else:
-        trial = _own_trial(part, predictor, cohort)
-    metrics[part] = score(trial)
+        scored_set = _own_scored_set(part, predictor, cohort)
+    metrics[part] = score(scored_set)
     metrics["notes"] = metrics["notes"] + _limits(predictor, own_split)
 
     if target:
-        scored = set(trial.rows)
+        scored = set(scored_set.rows)
         parts = [part if row in scored else "excluded" for row in range(len(cohort.groups))]
         save_split(target.split, cohort.manifest, cohort.groups, parts)
-        return save_result(target, metrics, trial)
+        return save_result(target, metrics, scored_set)
     if own_split and part == "test" and home and "test" not in stored:
-        return save_result(home, _with_test_scores(stored, metrics), trial)
-    return Result(metrics, trial.predictions, None)
+        return save_result(home, _with_test_scores(stored, metrics), scored_set)
+    return Result(metrics, scored_set.predictions, None)
 
 
 def _limits(predictor: ScanPredictor, own_split: bool) -> list[str]:
@@ -158,8 +160,10 @@ def _is_own_data(data: DataRecord, root: PathLike | None, cohort: Cohort) -> boo
     return known.issubset(cohort.keys) and len(cohort.keys) <= sum(data.split["images"].values())
 
 
-def _own_trial(part: str, predictor: ScanPredictor, cohort: Cohort) -> Trial:
-    return predictor.trial(cohort, predictor.data.rows(part, cohort), _training(predictor.data, part, cohort))
+def _own_scored_set(part: str, predictor: ScanPredictor, cohort: Cohort) -> ScoredSet:
+    return predictor.scored_set(
+        cohort, predictor.data.rows(part, cohort), _training(predictor.data, part, cohort)
+    )
 
 
 def _own_data(data: DataRecord) -> Cohort | None:

@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fibonet.config.files import located
+from fibonet.config.sweep import SweepConfig, as_word
 from fibonet.errors import FibonetError, some
-from fibonet.runs.curves import read_curves
 from fibonet.runs.folder import RunFolder
+from fibonet.runs.history import read_curves
 from fibonet.storage import PathLike, require_outside, write_text
-from fibonet.sweeping.ledger import Ledger, Trial
-from fibonet.sweeping.search import next_trial
+from fibonet.sweeping.ledger import Ledger, Trial, next_trial
 from fibonet.tables import write_table
 from fibonet.workflows.fit import run_fit
-from fibonet.workflows.shipped import located
-from fibonet.workflows.sweep_config import SweepConfig, as_word
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,65 @@
+"""The settings of `grade`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from jsonargparse import ArgumentParser
+
+from fibonet.config.parser import SettingsParser, make_absolute
+from fibonet.data.splitting.plan import SplitPlan
+from fibonet.ensembles.el_apmc import ELAPMC
+from fibonet.errors import FibonetError
+
+
+@dataclass
+class GradeData:
+    """The cases and their folds.
+
+    Args:
+        root: A folder of BraTS cases, or a table that `descriptors` wrote.
+        grades: A table of case and grade. It wins over HGG/ and LGG/ folders, and name_mapping.csv.
+        labels: The volumes' label numbers: a BraTS year, ped2024 or decathlon. By default they are found.
+        folds: Stratified folds. A patient's visits share one.
+        repeats: Repeats of the folds, with the following seeds.
+        split_seed: Seed of the folds.
+    """
+
+    root: str | None = None
+    grades: str | None = None
+    labels: int | str | None = None
+    folds: int = 5
+    repeats: int = 5
+    split_seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not self.root:
+            raise FibonetError("No data. Give --data.root a folder of BraTS cases, or a table of features.")
+        # For its limits.
+        SplitPlan(seed=self.split_seed, folds=self.folds, repeats=self.repeats)
+
+
+class GradeConfig:
+    def __init__(self, arguments: Sequence[str] = (), overrides: Mapping[str, Any] | None = None) -> None:
+        parser = ArgumentParser(
+            prog="fibonet grade",
+            description="Grade gliomas with EL-APMC, beside its rivals.",
+            exit_on_error=False,
+        )
+        self._parser = SettingsParser(parser)
+        parser.add_argument("--seed_everything", type=int, default=0, help="Seed of the classifiers.")
+        parser.add_argument("--rivals", type=bool, default=True, help="With false, only EL-APMC is scored.")
+        parser.add_class_arguments(GradeData, "data")
+        parser.add_class_arguments(ELAPMC, "model", skip={"random_state"})
+        self.values = self._parser.parse(arguments, overrides)
+        make_absolute(self.values, "data.root", "data.grades")
+        built = self._parser.instantiated(self.values)
+        self.data: GradeData = built.data
+        self.model: ELAPMC = built.model.set_params(random_state=self.values.seed_everything)
+        try:
+            self.model.check()
+        except ValueError as error:
+            raise FibonetError(f"Correct the model: {error}") from error
+
+    def to_yaml(self) -> str:
+        return self._parser.to_yaml(self.values)

@@ -1,0 +1,1 @@
+"""Related scans: copies, slice chains and patients."""

@@ -1,0 +1,185 @@
+"""Tumour masks of 2D scans: finding them, reading them, and leaving out the slices that they do not mark."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibonet.data.manifests.class_names import is_healthy
+from fibonet.data.manifests.manifest import Manifest, Scan
+from fibonet.errors import some
+from fibonet.readers import dicom
+from fibonet.readers.pictures import UnreadableImage, decode_grey, has_image_content, open_image
+from fibonet.readers.probing import is_dicom_file
+from fibonet.readers.reading import Reader
+from fibonet.readers.slices import read_slice
+from fibonet.readers.volumes import volume_suffix
+
+Mask = NDArray[np.bool_]
+
+_DECODE_SIZE = 512
+# Of a mask's highest value: above JPEG's ringing, and below label 1 of up to 7.
+_THRESHOLD = 1 / 8
+_PROPORTION_TOLERANCE = 0.03
+_MASK_FOLDERS = {"mask", "masks", "segmentation", "segmentations", "annotations"}
+_MASK_WORD = re.compile(r"(?<=[^/])[_ -](mask|seg)$", re.IGNORECASE)
+# The end of a DICOM file's name may be that of its id, as in `1.2.840.17`.
+_SUFFIX = re.compile(r"\.(?!\d+$)\w+$")
+
+
+def decode_mask(content: bytes) -> Mask:
+    pixels = np.asarray(decode_grey(content, _DECODE_SIZE))
+    # In a lossless file a 1 is a label. In a lossy one, with nothing brighter, it is noise.
+    if 0 < pixels.max() <= 255 * _THRESHOLD and _is_lossy(content):
+        return np.zeros(pixels.shape, bool)
+    return pixels > pixels.max() * _THRESHOLD
+
+
+def read_mask(file: Path, scan: Path, version: int) -> Mask:
+    """Lying over the slice as it is read. A picture has no orientation, so it follows its DICOM scan's."""
+    mask = decode_mask(read_slice(file, version))
+    is_picture = file.is_file() and has_image_content(file)
+    return dicom.turned_like(scan, mask, version) if is_picture and is_dicom_file(scan) else mask
+
+
+def have_same_proportions(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    return abs(shape[0] * other[1] / (shape[1] * other[0]) - 1) <= _PROPORTION_TOLERANCE
+
+
+def sides_of(content: bytes) -> tuple[int, ...]:
+    """From its header, the shorter first, as a picture may be turned when it is read."""
+    try:
+        with open_image(content) as image:
+            return tuple(sorted(image.size))
+    except Exception as error:  # A damaged file can fail in any way.
+        raise UnreadableImage("damaged") from error
+
+
+def _is_lossy(content: bytes) -> bool:
+    with open_image(content) as image:
+        # `VP8L` marks a lossless WebP.
+        is_lossy_webp = image.format == "WEBP" and b"VP8L" not in content[:64]
+        return (
+            is_lossy_webp or image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
+        )
+
+
+def masks_among(paths: Sequence[str], version: int) -> set[str]:
+    """Those in a folder such as `masks/`, and `x_mask.tif` beside `x.tif`."""
+    stems = {path.rpartition(".")[0] for path in paths}
+    if version > 1:
+        # DICOM files often have no suffix.
+        stems.update(paths)
+
+    def lies_beside_scan(path: str) -> bool:
+        stem = re.sub(r"\.\w+$", "", path)
+        return stem != path and bool(_MASK_WORD.search(stem)) and _MASK_WORD.sub("", stem) in stems
+
+    return {
+        path
+        for path in paths
+        if not volume_suffix(path)
+        and (_MASK_FOLDERS.intersection(path.casefold().split("/")[:-1]) or lies_beside_scan(path))
+    }
+
+
+def with_masks(scans: Sequence[Scan], masks: Collection[str], neutral: Collection[str]) -> list[Scan]:
+    """Each scan with the mask of its name. `neutral` folders, such as `images/`, stand where `masks/` does.
+
+    A mask that lies higher up, as `masks/1.png` for `glioma/1.png`, needs to have one scan of its name below.
+    """
+    if not masks:
+        return list(scans)
+
+    def place(path: str) -> tuple[tuple[str, ...], str]:
+        folder, name = posixpath.split(path.casefold())
+        telling = (part for part in folder.split("/") if part not in neutral and part not in _MASK_FOLDERS)
+        return tuple(telling), _SUFFIX.sub("", name)
+
+    beside, below = defaultdict(list), defaultdict(list)
+    for scan in scans:
+        if not volume_suffix(scan.path):
+            folders, stem = place(scan.path)
+            beside[folders, stem].append(scan.path)
+            for depth in range(len(folders)):
+                below[folders[:depth], stem].append(scan.path)
+
+    near: dict[str, str] = {}
+    far: dict[str, str] = {}
+    for mask in sorted(masks):
+        folders, stem = place(mask)
+        for key in ((folders, stem), (folders, _MASK_WORD.sub("", stem))):
+            near |= dict.fromkeys(beside[key], mask)
+            if not beside[key] and len(below[key]) == 1:
+                far[below[key][0]] = mask
+    found = far | near
+    return [replace(scan, mask=found.get(scan.path, "")) for scan in scans]
+
+
+def without_misfits(manifest: Manifest, version: int) -> Manifest:
+    """A file that was paired by its name alone is no mask if it cannot lie over its scan."""
+    paired = [scan for scan in manifest.scans if scan.mask]
+    paths = [path for scan in paired for path in (scan.path, scan.mask)]
+    reader = Reader([manifest.folder / path for path in paths], sides_of, "Pairing masks", version)
+    sides = {paths[index]: found for index, found in reader}
+    misfits = {
+        scan.path
+        for scan in paired
+        if not (
+            scan.path in sides
+            and scan.mask in sides
+            and have_same_proportions(sides[scan.path], sides[scan.mask])
+        )
+    }
+    if not misfits:
+        return manifest
+    note = (
+        f"Used {len(misfits)} file(s) without the mask of their name, which is unreadable or has other "
+        f"proportions: {some(sorted(misfits), 3)}."
+    )
+    scans = [replace(scan, mask="") if scan.path in misfits else scan for scan in manifest.scans]
+    return replace(manifest, scans=scans, notes=[*manifest.notes, note])
+
+
+def without_empty_masks(manifest: Manifest, version: int) -> Manifest:
+    """Such slices keep their rows, as `excluded`. A class is healthy by its name, or if no mask marks it."""
+    healthy = set(filter(is_healthy, manifest.classes))
+    manifest = _with_masks_read(manifest, healthy, version)
+    with_tumour = {scan.label for scan in manifest.scans if scan.marked} - healthy
+
+    def is_mislabelled(scan: Scan) -> bool:
+        return scan.marked is False and scan.label in with_tumour and scan.split != "excluded"
+
+    if not (counts := Counter(scan.label for scan in manifest.scans if is_mislabelled(scan))):
+        return manifest
+    by_class = some(f"{count} of {label}" for label, count in sorted(counts.items()))
+    note = (
+        f"Left out {counts.total()} slice(s) with an empty mask ({by_class}); --data.slices all keeps them."
+    )
+    scans = [replace(scan, split="excluded") if is_mislabelled(scan) else scan for scan in manifest.scans]
+    return replace(manifest, scans=scans, notes=[*manifest.notes, note])
+
+
+def _with_masks_read(manifest: Manifest, healthy: set[str], version: int) -> Manifest:
+    unread = (scan for scan in manifest.scans if scan.marked is None and scan.label not in healthy)
+    if not (masks := list(dict.fromkeys(scan.mask for scan in unread if scan.mask))):
+        return manifest
+    files = [manifest.folder / mask for mask in masks]
+    reader = Reader(files, lambda content: bool(decode_mask(content).any()), "Reading masks", version)
+    marked = {masks[index]: found for index, found in reader}
+    notes = list(manifest.notes)
+    # No error, as a run must still open where its scans were copied without their masks.
+    if unreadable := [mask for mask in masks if mask not in marked]:
+        notes.append(
+            f"Cannot read {len(unreadable)} mask(s), so their slices are kept, with or without a tumour: "
+            f"{some(unreadable, 3)}. Restore the masks, or correct their paths."
+        )
+    scans = [
+        replace(scan, marked=marked[scan.mask]) if scan.mask in marked else scan for scan in manifest.scans
+    ]
+    return replace(manifest, scans=scans, notes=notes)

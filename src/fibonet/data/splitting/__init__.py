@@ -1,0 +1,1 @@
+"""Which scans train, validate and test."""

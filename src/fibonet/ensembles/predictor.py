@@ -1,0 +1,82 @@
+"""Extractors and a classifier as a Predictor, and as a run's `model/` folder."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fibonet.data.cohort import Cohort
+from fibonet.data.grouping.similarity import Vectors
+from fibonet.data.record import DataRecord
+from fibonet.ensembles.fitted import FittedVote
+from fibonet.ensembles.storing import load_model, save_model
+from fibonet.evaluation.calibration import calibrated
+from fibonet.evaluation.scoring import ScoredSet
+from fibonet.features.embedding import NetworkExtractor
+from fibonet.features.extractor import Extractor
+from fibonet.features.regions import RegionExtractor
+from fibonet.inference.predictor import Training
+from fibonet.inference.vectors import VectorPredictor
+from fibonet.models.hardware import has_native_bf16
+from fibonet.runs.predictions import Probabilities
+
+
+@dataclass
+class EnsemblePredictor(VectorPredictor):
+    """`model` takes the extractors' vectors, joined in order.
+
+    Attributes:
+        validation: The probabilities of the validation scans, by key, from before the model learnt them.
+    """
+
+    data: DataRecord
+    extractors: Sequence[Extractor]
+    model: FittedVote
+    temperature: float
+    validation: Mapping[str, list[float]]
+
+    def predict_vectors(self, vectors: Mapping[str, Vectors]) -> Probabilities:
+        return calibrated(self.model.logits(self._joined(vectors)), self.temperature)
+
+    def scored_set(self, cohort: Cohort, rows: list[int], training: Training) -> ScoredSet:
+        keys = [cohort.keys[row] for row in rows]
+        if all(key in self.validation for key in keys):
+            probabilities = np.array([self.validation[key] for key in keys], np.float32)
+            return ScoredSet.of(cohort, rows, self.classes, probabilities, training)
+        voters, results = self.model.voters, []
+        answers: dict[str, list[str]] = {name: [] for name in voters if len(voters) > 1}
+        for vectors in self.vectors_of(cohort, rows):
+            logits = self.model.voter_logits(self._joined(vectors))
+            results.append(calibrated(self.model.combined(logits), self.temperature))
+            for name, labels in answers.items():
+                labels += [self.classes[number] for number in logits[name].argmax(axis=1)]
+        return replace(
+            ScoredSet.of(cohort, rows, self.classes, np.concatenate(results), training), voters=answers
+        )
+
+    def _joined(self, vectors: Mapping[str, Vectors]) -> Vectors:
+        return np.hstack([vectors[extractor.key] for extractor in self.extractors])
+
+    def save(self, folder: Path) -> None:
+        description = {
+            "kind": "ensemble",
+            "extractors": [extractor.save(folder) for extractor in self.extractors],
+            "temperature": self.temperature,
+            "data": self.data.to_plain(),
+            "validation": self.validation,
+        }
+        save_model(folder, description, self.model)
+
+    @classmethod
+    def load(cls, folder: Path, stored: dict[str, Any], device: torch.device) -> EnsemblePredictor:
+        extractors = [
+            RegionExtractor.load(own)
+            if own["kind"] == "regions"
+            else NetworkExtractor.load(own, folder, device, has_native_bf16(device))
+            for own in stored["extractors"]
+        ]
+        data = DataRecord.from_plain(stored["data"])
+        return cls(data, extractors, load_model(folder), stored["temperature"], stored["validation"])

@@ -1,0 +1,63 @@
+"""What a scoring command hands back, and how that goes into a run folder."""
+
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from fibonet.data.manifests.catalogue import english_names
+from fibonet.data.record import DataRecord
+from fibonet.errors import some
+from fibonet.evaluation.scoring import ScoredSet
+from fibonet.runs.folder import RunFolder, versions
+from fibonet.runs.history import read_curves
+from fibonet.runs.predictions import Predictions
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Result:
+    """Scores, and where they were written.
+
+    Attributes:
+        metrics: The content of `metrics.json`.
+        predictions: The rows that were scored last; None when `fit` left the test set alone.
+        folder: None when nothing was written.
+    """
+
+    metrics: dict[str, Any]
+    predictions: Predictions | None
+    folder: Path | None
+
+
+def announce(data: DataRecord, notes: list[str]) -> None:
+    counts = ", ".join(f"{count} {part}" for part, count in data.split["images"].items() if count)
+    log.info("%d classes: %s", len(data.classes), some(english_names(data.classes), 8))
+    log.info("Images: %s; %s", counts, data.split["description"])
+    for line in [*notes, *data.split["caveats"]]:
+        log.info("%s", line)
+
+
+def describe(data: DataRecord, notes: list[str]) -> dict[str, Any]:
+    """The entries of `metrics.json` that are not scores."""
+    return versions() | {
+        "classes": data.classes,
+        "preprocessing": asdict(data.preprocessing),
+        "split": dict(data.split),
+        "notes": notes,
+    }
+
+
+def save_result(
+    run: RunFolder, metrics: dict[str, Any], scored_set: ScoredSet, save_predictions: bool = True
+) -> Result:
+    """`scored_set` is the test set's, or the validation set's when there are no test scores."""
+    # Here, because matplotlib is slow to import and scores that are only printed need none of it.
+    from fibonet.evaluation.report import write_report
+
+    if save_predictions:
+        scored_set.predictions.save(run.predictions)
+    write_report(run, metrics, scored_set, read_curves(run))
+    run.write_metrics(metrics)
+    return Result(metrics, scored_set.predictions if save_predictions else None, run.path)

@@ -1,0 +1,85 @@
+"""Which scans `gradcam` explains, and which of them its figures show."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fibonet.data.cohort import Cohort
+from fibonet.data.grouping.fingerprints import are_copies
+from fibonet.data.manifests.class_names import matching_class
+from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.manifests.source import Source
+from fibonet.data.record import DataRecord
+from fibonet.errors import FibonetError
+from fibonet.readers.archives import is_archive
+from fibonet.readers.inputs import find_inputs
+from fibonet.readers.reading import describe_unreadable
+from fibonet.storage import PathLike
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A scan. Its `label` is '' where it is not known."""
+
+    file: Path
+    path: str
+    group: int
+    label: str = ""
+    mask: Path | None = None
+
+
+def held_out_scans(records: Sequence[DataRecord], part: str, root: PathLike | None) -> list[Subject]:
+    """The scans that lie in `part` for every run, so that no run is shown on what it has learnt."""
+    first = records[0]
+    source = replace(first.source, root=str(root)) if root else first.source
+    cohort = Cohort(source.load(), first.preprocessing)
+    shared = set.intersection(*(set(record.keys[part]) for record in records))
+    if not (rows := [row for row in first.rows(part, cohort) if cohort.keys[row] in shared]):
+        raise FibonetError(f"The runs have no {part} scan in common. Name the scans with --input.")
+    return _subjects(cohort, rows, first.classes)
+
+
+def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[Subject]:
+    """One manifest, or one folder of the model's classes, gives labels. Other input has none."""
+    first = records[0]
+    if len(inputs) == 1 and (manifest := _labelled(inputs[0], first)):
+        cohort = Cohort(manifest, first.preprocessing)
+        subjects = _subjects(cohort, range(len(manifest.scans)), first.classes)
+        seen = are_copies(cohort.thumbnails, [own for record in records for own in record.sketches["train"]])
+        if seen.any():
+            log.info("%d of the scans were trained on. They are drawn, but not scored on masks.", seen.sum())
+        return [replace(own, mask=None) if known else own for own, known in zip(subjects, seen, strict=True)]
+    found = find_inputs(inputs, first.preprocessing.version)
+    if found.failures:
+        raise FibonetError(describe_unreadable(found.failures))
+    return [Subject(file, name, number) for number, (file, name) in enumerate(found.names.items())]
+
+
+def _labelled(path: Path, record: DataRecord) -> Manifest | None:
+    source = Source(str(path), version=record.preprocessing.version)
+    if path.suffix.casefold() in (".csv", ".tsv", ".txt") or any(path.glob("manifest.csv")):
+        return source.load()
+    try:
+        manifest = source.load() if path.is_dir() or is_archive(path) else None
+    except FibonetError:
+        return None
+    if manifest and any(matching_class(label, record.classes) for label in manifest.classes):
+        for note in manifest.notes:
+            log.info("%s", note)
+        return manifest
+    return None
+
+
+def _subjects(cohort: Cohort, rows: Sequence[int], classes: Sequence[str]) -> list[Subject]:
+    folder, scans = cohort.manifest.folder, cohort.manifest.scans
+    labels = {label: matching_class(label, classes) or "" for label in cohort.manifest.classes}
+    return [
+        Subject(
+            folder / s.path, s.path, cohort.groups[row], labels[s.label], folder / s.mask if s.mask else None
+        )
+        for row in rows
+        for s in [scans[row]]
+    ]

@@ -1,0 +1,1 @@
+"""BraTS cases, their descriptors, and EL-APMC beside its rivals."""

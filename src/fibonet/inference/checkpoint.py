@@ -1,0 +1,128 @@
+"""What fibonet adds to a Lightning checkpoint, and reading one without running any of its content."""
+
+import warnings
+import zipfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fibonet import __version__
+from fibonet.data.preprocessing import VERSION
+from fibonet.data.record import DataRecord
+from fibonet.errors import FibonetError
+from fibonet.models import Architecture
+from fibonet.runs.folder import RunFolder
+from fibonet.storage import write_tensors
+
+FORMAT_VERSION = 4
+# What was in force before each of these became a setting.
+_EARLIER_SETTINGS = {
+    "model.optimizer": "adamw",
+    "model.flip_average": False,
+    "model.factors": False,
+    "teacher": None,
+}
+
+
+def preprocessing_version(run: RunFolder) -> int:
+    """Of a run or series, finished or not; today's for one that has stored nothing yet."""
+    if run.finished:
+        stored = run.read_metrics().get("preprocessing", {})
+        # An ensemble has an entry for each extractor.
+        return stored.get("version") or min((entry["version"] for entry in stored.values()), default=VERSION)
+    if checkpoint := max(run.checkpoints.glob("*.ckpt"), default=None):
+        return read_checkpoint(checkpoint).data.preprocessing.version
+    return next(map(preprocessing_version, run.members.values()), VERSION)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A network and what it was trained on.
+
+    Attributes:
+        temperature: None until a run finishes, and in format 1.
+        probe: For a finished network of the user's own, its `checked_probe`.
+    """
+
+    file: Path
+    architecture: Architecture
+    data: DataRecord
+    settings: dict[str, Any]
+    weights: dict[str, Tensor]
+    epochs: int
+    seconds: float
+    temperature: float | None
+    probe: list[float] | None
+
+
+def checkpoint_entries(
+    architecture: Architecture, data: DataRecord, settings: dict[str, Any], seconds: float
+) -> dict[str, Any]:
+    """Plain values only, which weights-only loading accepts."""
+    return {
+        "fibonet": {
+            "format_version": FORMAT_VERSION,
+            "version": __version__,
+            "network": architecture.to_plain(),
+            "data": data.to_plain(),
+            "settings": settings,
+            "seconds": seconds,
+            "temperature": None,
+        }
+    }
+
+
+def finished(checkpoint: Checkpoint, temperature: float, probe: list[float] | None) -> Checkpoint:
+    """Writes both into the checkpoint's file."""
+    stored = torch.load(checkpoint.file, map_location="cpu", weights_only=True)
+    stored["fibonet"] |= {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "temperature": temperature,
+        "probe": probe,
+    }
+    write_tensors(checkpoint.file, stored)
+    return replace(checkpoint, temperature=temperature, probe=probe)
+
+
+def read_checkpoint(file: Path) -> Checkpoint:
+    if not file.is_file():
+        raise FibonetError(
+            f"{file} is not a checkpoint file. Give checkpoints/last.ckpt or best.ckpt of a run."
+        )
+    try:
+        # torch reads past a wrong checksum.
+        with zipfile.ZipFile(file) as archive:
+            if archive.testzip():
+                raise zipfile.BadZipFile
+        with warnings.catch_warnings(action="ignore"):
+            stored = torch.load(file, map_location="cpu", weights_only=True)
+        own = stored["fibonet"]
+        if own["format_version"] > FORMAT_VERSION:
+            raise FibonetError(f"It was written by fibonet {own['version']}. Upgrade to open it.")
+        return Checkpoint(
+            file=file,
+            architecture=Architecture.from_plain(own["network"]),
+            data=DataRecord.from_plain(own["data"]),
+            settings=_EARLIER_SETTINGS | own["settings"],
+            weights={
+                name.removeprefix("network."): value
+                for name, value in stored["state_dict"].items()
+                if name.startswith("network.")
+            },
+            epochs=stored["epoch"] + 1,
+            seconds=own.get("seconds", 0.0),
+            temperature=own.get("temperature"),
+            probe=own.get("probe"),
+        )
+    except FibonetError as error:
+        raise FibonetError(f"{file}: {error}") from error
+    except PermissionError:
+        raise
+    except Exception as error:  # A cut or foreign file can fail in any way.
+        raise FibonetError(
+            f"{file} is damaged, or is not a fibonet checkpoint. Give another from a run's checkpoints/."
+        ) from error

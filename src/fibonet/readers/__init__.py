@@ -1,0 +1,1 @@
+"""Files as slices: one module for each format."""

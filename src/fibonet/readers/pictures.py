@@ -1,0 +1,106 @@
+"""An image file as grey pixels. Axes are (row, column), upright as a viewer shows the file."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from fibonet.errors import FibonetError
+from fibonet.readers.quiet import quietly
+
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
+MAX_PIXELS = 8192 * 8192
+MAX_FILE_BYTES = 512 * 2**20
+_FLOAT_MAP = b"Pf\n"
+
+
+class UnreadableImage(FibonetError):
+    """One file that cannot be used. The message is the reason alone."""
+
+
+@quietly()
+def has_image_content(path: Path) -> bool:
+    try:
+        with Image.open(path, formats=FORMATS):
+            return True
+    except UnidentifiedImageError:
+        return False
+    except Exception:  # A damaged image still counts, so that reading it reports the damage.
+        return True
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UnreadableImage(f"larger than the limit of {MAX_FILE_BYTES >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableImage(error.strerror or str(error)) from error
+
+
+def as_float_image(pixels: NDArray[Any]) -> bytes:
+    """A portable float map. Runs know their scans by a hash of these bytes, so they must never change."""
+    height, width = pixels.shape
+    return b"%b%d %d\n-1.0\n" % (_FLOAT_MAP, width, height) + pixels[::-1].astype("<f4").tobytes()
+
+
+@quietly()
+def open_image(content: bytes) -> ImageFile.ImageFile:
+    return Image.open(io.BytesIO(content), formats=("PPM",) if content.startswith(_FLOAT_MAP) else FORMATS)
+
+
+@quietly()
+def decode_grey(content: bytes, at_least: int) -> Image.Image:
+    """Float pixels on the file's own scale. A large JPEG is decoded smaller, down to `at_least` a side."""
+    try:
+        image = open_image(content)
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        # The further frames of a camera's JPEG (MPO) are previews.
+        if image.format != "MPO" and getattr(image, "is_animated", False):
+            raise UnreadableImage("holds several frames; save each slice as its own file")
+        if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in image.tile):
+            return _decode_deep_colour(content)
+        image.draft("L", (at_least, at_least))
+        # Pillow inverts a white-is-zero TIFF only up to 8 bits.
+        inverted = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_grey(image, inverted)
+    except UnreadableImage:
+        raise
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(f"more than the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        reason = (
+            "not a JPEG, PNG, WebP, BMP, TIFF, GIF or DICOM image of up to 32 bits"
+            if content
+            else "empty file"
+        )
+        raise UnreadableImage(reason) from error
+    except Exception as error:  # Pillow's decoders raise many unrelated types on damaged files.
+        raise UnreadableImage(f"damaged ({error})") from error
+
+
+def _to_grey(image: Image.Image, inverted: bool) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        pixels = np.asarray(image, dtype=np.float32)
+        if not np.isfinite(pixels).all():
+            raise UnreadableImage("holds NaN or infinite pixels")
+        return Image.fromarray(-pixels if inverted else pixels)
+    if image.has_transparency_data:
+        # Transparent pixels hold arbitrary colours; a scan's background is black.
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return image.convert("L").convert("F")
+
+
+def _decode_deep_colour(content: bytes) -> Image.Image:
+    # Pillow keeps only the high byte of 16-bit colour, which leaves a 12-bit scan 16 grey levels.
+    import cv2
+
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH)
+    if pixels is None:
+        raise UnreadableImage("damaged")
+    return Image.fromarray(pixels.astype(np.float32))

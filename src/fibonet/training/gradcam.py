@@ -1,0 +1,118 @@
+"""Grad-CAM of a few validation scans, drawn as training goes."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from PIL import Image
+
+from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.grouping.groups import varied
+from fibonet.data.manifests.catalogue import english_names
+from fibonet.errors import FibonetError
+from fibonet.explain.heat import Explainer, NoGrid
+from fibonet.explain.methods import DEFAULT_METHOD, METHODS, method_named
+from fibonet.explain.overlays import overlay, strip
+from fibonet.runs.folder import RunFolder
+from fibonet.runs.history import save_heat
+from fibonet.training.classifier import Classifier
+from fibonet.training.loggers import wandb_loggers
+
+log = logging.getLogger(__name__)
+
+_MOST_SCANS = 32
+_TILE = 128
+_SNAPSHOTS = 5
+
+
+@dataclass
+class HeatTracking:
+    """Grad-CAM of a fixed set of validation scans during training, for their true classes.
+
+    Args:
+        scans: How many to follow. With 0, none.
+        every: Epochs between pictures. By default a fifth of the run. The first and last are always drawn.
+        method: gradcam, gradcam++, hirescam, layercam or xgradcam.
+        layer: The module to read. By default the network's own choice.
+        to_wandb: Also send the pictures, which show the scans, to the run's W&B logger.
+    """
+
+    scans: int = 8
+    every: int | None = None
+    method: str = DEFAULT_METHOD
+    layer: str | None = None
+    to_wandb: bool = False
+
+    def __post_init__(self) -> None:
+        self.method = method_named(self.method)
+        if not 0 <= self.scans <= _MOST_SCANS:
+            raise FibonetError(f"gradcam.scans must be from 0 to {_MOST_SCANS}.")
+        if self.every is not None and self.every < 1:
+            raise FibonetError("gradcam.every must be at least 1.")
+
+
+class HeatTracker(Callback):
+    """It explains a copy of the network and draws no random number, so training is the same without it."""
+
+    def __init__(self, settings: HeatTracking, data: ScanDataModule, run: RunFolder) -> None:
+        self.settings = settings
+        self.run = run
+        self.data = data
+        self._possible = True
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        data, rows = self.data, _followed_rows(self.data, self.settings.scans)
+        self.images, self.targets = data.scans.images(rows), data.targets[rows].tolist()
+        names = english_names(data.record.classes)
+        self.labels = [names[target] for target in self.targets]
+        self._possible = trainer.is_global_zero
+        # A layer that the user named is checked before any training.
+        if self.settings.layer:
+            self._explainer(pl_module)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        epoch = trainer.current_epoch + 1
+        every = self.settings.every or max(1, -(-(trainer.max_epochs or 0) // _SNAPSHOTS))
+        if self._possible and (
+            epoch == 1 or epoch % every == 0 or epoch == trainer.max_epochs or trainer.should_stop
+        ):
+            try:
+                self._draw(trainer, pl_module, epoch)
+            except NoGrid as error:
+                log.info("%s", error)
+                self._possible = False
+
+    def _draw(self, trainer: Trainer, pl_module: LightningModule, epoch: int) -> None:
+        with torch.random.fork_rng(devices=[]):
+            explainer = self._explainer(pl_module)
+            maps = explainer.explain(self.images, self.targets)
+        overlays = [
+            overlay(image, np.nan_to_num(heat)) for image, heat in zip(self.images, maps, strict=True)
+        ]
+        originals = strip([Image.fromarray(image) for image in self.images], _TILE)
+        save_heat(
+            self.run,
+            epoch,
+            self.labels,
+            f"{METHODS[explainer.method]} at {explainer.layer}",
+            originals,
+            strip(overlays, _TILE),
+        )
+        for logger in wandb_loggers(trainer) if self.settings.to_wandb else ():
+            logger.log_image("gradcam", overlays, trainer.global_step, caption=self.labels)
+
+    def _explainer(self, module: LightningModule) -> Explainer:
+        assert isinstance(module, Classifier)
+        layer = self.settings.layer or module.recipe.network.heat_layer
+        return Explainer(module.network, self.images.shape[-1], self.settings.method, layer)
+
+
+def _followed_rows(data: ScanDataModule, count: int) -> list[int]:
+    """As many classes as fit, and then as many groups."""
+    rows = data.split.rows("val")
+    rows = [rows[index] for index in varied([data.split.groups[row] for row in rows], len(rows))]
+    return sorted(
+        (rows[index] for index in varied(data.targets[rows].tolist(), count)), key=data.targets.item
+    )

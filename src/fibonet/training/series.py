@@ -1,0 +1,145 @@
+"""A k-fold or repeated series: one child run for each split, of any method, and their pooled scores."""
+
+import logging
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fibonet.data.cohort import Cohort
+from fibonet.data.splitting.plan import SplitPlan
+from fibonet.data.splitting.split_file import save_split
+from fibonet.data.splitting.splits import Split, learnt_parts
+from fibonet.data.splitting.summary import summarise
+from fibonet.errors import FibonetError
+from fibonet.evaluation.results import Result, save_result
+from fibonet.evaluation.scoring import ScoredSet, score, spread
+from fibonet.inference.loading import load_scan_predictor
+from fibonet.runs.folder import RunFolder, versions
+from fibonet.runs.predictions import Predictions, RepeatAndFold
+
+log = logging.getLogger(__name__)
+
+# Settings that may change when a series continues, perhaps on another machine.
+_INCIDENTAL = {
+    "data": ("root", "num_workers"),
+    "trainer": ("accelerator", "enable_progress_bar", "logger"),
+    "search": ("jobs",),
+}
+
+
+def run_series(
+    run: RunFolder,
+    config: str,
+    cohort: Cohort,
+    plan: SplitPlan,
+    run_member: Callable[[RepeatAndFold, SplitPlan, RunFolder], object],
+    restate: Callable[[Path], str],
+    accelerator: str,
+) -> Result:
+    """Calls `run_member` for each child that is not finished; it must continue one that has begun.
+
+    `restate` gives a stored config as this release would write it, with the settings added since.
+    """
+    plans = plan.members()
+    # All are drawn first, so that an impossible split stops the series before any training.
+    splits = {place: own.draw(cohort) for place, own in plans.items()}
+    members = {place: run.member(place) for place in plans}
+    if run.members and not run.finished:
+        _require_same_series(run, config, restate(run.config) if run.started else None, cohort, splits)
+    else:
+        run.require_unused()
+    run.write_config(config)
+    for number, (place, member) in enumerate(members.items(), start=1):
+        log.info("Run %d of %d%s", number, len(members), " is finished" if member.finished else "")
+        if not member.finished:
+            run_member(place, plans[place], member)
+    return _pool(run, cohort, splits, accelerator)
+
+
+def member_seed(seed: int, place: RepeatAndFold) -> int:
+    return (seed + place[0] - 1) % 2**32
+
+
+def require_single_split(file: str | None) -> None:
+    if file and (series := RunFolder(Path(file).parent)).members:
+        raise FibonetError(
+            f"{file} belongs to a series, which has a split for each run. Give a run's own split.csv, "
+            f"or the data.folds, data.repeats and data.split_seed of {series.config}."
+        )
+
+
+def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[RepeatAndFold, Split], accelerator: str) -> Result:
+    stored = {place: run.member(place).read_metrics() for place in splits}
+    first = next(iter(stored.values()))
+    parts = [part for part in ("val", "test") if all(part in own for own in stored.values())]
+    scored_sets = {
+        place: _scored_set(run.member(place), stored[place], parts[-1], cohort, split, accelerator)
+        for place, split in splits.items()
+    }
+    pooled = ScoredSet.pooled(scored_sets)
+
+    series: dict[str, Any] = {"runs": [run.member(place).path.name for place in splits]}
+    series |= {part: spread(own[part] for own in stored.values()) for part in parts}
+    metrics = versions() | {name: first[name] for name in ("classes", "preprocessing")}
+    metrics |= {
+        "split": summarise(list(splits.values()), cohort.keys, _series_name(list(splits))),
+        "notes": list(dict.fromkeys(note for own in stored.values() for note in own["notes"])),
+        "val": series["val"]["mean"],
+        parts[-1]: score(pooled),
+        "series": series,
+        "training": {name: first["training"][name] for name in ("parameters", "device", "precision")}
+        | {"seconds": round(sum(own["training"]["seconds"] for own in stored.values()), 1)},
+    }
+    # A scan's part here is the most held-out one that it had in any run.
+    by_scan = zip(*(split.parts for split in splits.values()), strict=True)
+    overall = [min(own, key=("test", "val", "train", "excluded").index) for own in by_scan]
+    save_split(run.split, cohort.manifest, cohort.groups, overall)
+    return save_result(run, metrics, pooled, save_predictions="test" in parts)
+
+
+def _scored_set(
+    member: RunFolder, metrics: dict[str, Any], part: str, cohort: Cohort, split: Split, accelerator: str
+) -> ScoredSet:
+    rows = split.rows(part)
+    training = cohort, split.rows(*learnt_parts(part, metrics["training"].get("refit", False)))
+    # The file has no answers of a vote's members.
+    if part == "test" and member.predictions.exists() and "voters" not in metrics[part]:
+        stored = Predictions.load(member.predictions)
+        if stored.paths == [cohort.manifest.scans[row].path for row in rows]:
+            return ScoredSet.of(cohort, rows, stored.classes, stored.probabilities, training)
+    return load_scan_predictor(member.path, accelerator).scored_set(cohort, rows, training)
+
+
+def _series_name(places: list[RepeatAndFold]) -> str:
+    repeats, folds = (len(set(numbers)) for numbers in zip(*places, strict=True))
+    return " of ".join([f"{repeats} repeats"] * (repeats > 1) + [f"{folds} folds"] * (folds > 1))
+
+
+def _require_same_series(
+    run: RunFolder, config: str, stored: str | None, cohort: Cohort, splits: Mapping[RepeatAndFold, Split]
+) -> None:
+    if stored is None or essentials(stored) != essentials(config):
+        raise FibonetError(
+            f"{run.path} holds an unfinished series with other settings. Continue it with "
+            f"--config {run.config} and this --output alone, or choose another --output."
+        )
+    for place, split in splits.items():
+        member = run.member(place)
+        drawn = summarise([split], cohort.keys)["identity"]
+        if member.finished and member.read_metrics()["split"]["identity"] != drawn:
+            raise FibonetError(
+                f"The scans or their groups have changed since {member.path} was trained. Restore the data, "
+                "or start the series again with another --output."
+            )
+
+
+def essentials(config: str) -> dict[str, Any]:
+    """The settings of a stored config that decide its results."""
+    settings = yaml.safe_load(config)
+    settings.pop("gradcam", None)
+    for section, names in _INCIDENTAL.items():
+        for name in names:
+            settings.get(section, {}).pop(name, None)
+    return settings

@@ -1,0 +1,115 @@
+"""A finished run as a teacher: its data, its split, and what it makes of the training scans."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fibonet.config.files import load_plain
+from fibonet.data.batches import TeacherOutputs
+from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.grouping.similarity import Vectors
+from fibonet.data.record import DataRecord
+from fibonet.data.splitting.summary import summarise
+from fibonet.errors import FibonetError
+from fibonet.evaluation.calibration import calibrated
+from fibonet.features.embedding import NetworkExtractor
+from fibonet.features.extractor import Extractor, oriented_scans
+from fibonet.inference.loading import load_predictor
+from fibonet.inference.network import NetworkPredictor
+from fibonet.inference.vectors import VectorPredictor
+from fibonet.models.hardware import has_native_bf16
+from fibonet.models.probing import head_of
+from fibonet.runs.folder import RunFolder
+from fibonet.runs.predictions import Probabilities
+from fibonet.training.embedder import extract
+
+_FEATURES_ONLY = (
+    "The student learns the teacher's features alone, as its answers rest on the validation set too. "
+    "To teach with both, run the ensemble with --refit false."
+)
+
+
+def teacher_folder(path: Path) -> RunFolder:
+    run = RunFolder.holding(path) if path.suffix == ".ckpt" else RunFolder(path)
+    if not (
+        run and run.started and run.finished and load_plain(run.config).keys() & {"trainer", "extractors"}
+    ):
+        raise FibonetError(f"{path} cannot teach. Give --teacher a finished run of `fit` or `ensemble`.")
+    return run
+
+
+def require_same_series(teacher: RunFolder, data: ScanDataModule) -> None:
+    """A series draws its splits again, and each must be that of the teacher's run in the same place."""
+    for place, plan in data.plan.members().items():
+        drawn = summarise([plan.draw(data.cohort)], data.cohort.keys)["identity"]
+        if drawn != teacher.member(place).read_metrics()["split"]["identity"]:
+            raise FibonetError(
+                f"The splits of {teacher.path} cannot be drawn again from this data. Give --teacher one of "
+                f"its runs, such as {teacher.member(place).path}."
+            )
+
+
+class Teacher:
+    def __init__(self, path: Path, device: torch.device) -> None:
+        self.path = path
+        predictor = load_predictor(path, str(device))
+        assert isinstance(predictor, NetworkPredictor | VectorPredictor)
+        self._predictor = predictor
+
+    def teach(self, data: ScanDataModule) -> None:
+        """Gives `data` the teacher's split, as any other would test the student on what it was told."""
+        known = self._predictor.data
+        try:
+            split = known.restore_split(data.cohort)
+        except FibonetError as error:
+            raise FibonetError(f"The teacher {self.path}: {error}") from error
+        if known.classes != data.manifest.classes:
+            raise FibonetError(f"The data has classes that the teacher {self.path} lacks. Give its own data.")
+        notes = [_FEATURES_ONLY] if known.refit else []
+        data.split = replace(split, notes=[*split.notes, *notes])
+        record = DataRecord.of(data.source, data.cohort, split)
+        # What the teacher's extractors saw in other data is no test of the student either.
+        ours = {*record.sketches["train"], *record.sketches["val"]}
+        data.record = record.having_met(
+            {
+                part: [sketch for sketch in known.sketches[part] if sketch not in ours]
+                for part in known.sketches
+            }
+        )
+
+        rows = split.rows("train")
+        vectors = {own.key: extract(own, oriented_scans(data.cohort, rows)) for own in self._extractors}
+        answers = None if known.refit else self._answers(vectors)
+        features = np.hstack([_standardised(vectors.pop(key)) for key in list(vectors)])
+        data.lesson = TeacherOutputs(np.array(rows), features, answers)
+
+    @cached_property
+    def _extractors(self) -> list[Extractor]:
+        own = self._predictor
+        if isinstance(own, VectorPredictor):
+            return list(own.extractors)
+        architecture, weights = own.checkpoint.architecture, own.checkpoint.weights
+        bf16 = has_native_bf16(own.device)
+        return [NetworkExtractor("Teacher", architecture, own.preprocessing, own.device, bf16, weights)]
+
+    def _answers(self, vectors: Mapping[str, Vectors]) -> Probabilities:
+        own = self._predictor
+        if isinstance(own, VectorPredictor):
+            return own.predict_vectors(vectors)
+        (features,) = vectors.values()
+        head = own.network.get_submodule(head_of(own.network, own.preprocessing.size))
+        with torch.inference_mode():
+            logits = head(torch.from_numpy(features).to(own.device))
+        return calibrated(logits.cpu().numpy(), own.checkpoint.temperature or 1.0)
+
+
+def _standardised(vectors: Vectors) -> Vectors:
+    """Centred, with a mean square of 1. One scale for all keeps near-constant features small."""
+    vectors = vectors.astype(np.float32, copy=False)
+    vectors -= vectors.mean(axis=0)
+    vectors /= np.linalg.norm(vectors) / vectors.size**0.5 or 1
+    return vectors
