@@ -31,13 +31,12 @@ from fibonet.data.familiarity import (
     traits,
 )
 from fibonet.data.manifests.source import Source
-from fibonet.data.preprocessing import Preprocessing
+from fibonet.data.preprocessing import DEFAULT_SIZE, Preprocessing
 from fibonet.data.record import _SAMPLED_SCANS
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.stratify import deal_groups
 from fibonet.data.traits import ZONE_TRAITS
 from fibonet.evaluation.wording import as_markdown
-from fibonet.models.architecture import DEFAULT_SIZE
 from fibonet.readers.pictures import as_float_image
 
 SETS = ("cheng", "brain-4", "brain-44", "br35h", "brain-2-small")

@@ -20,6 +20,9 @@ _HOMES = {
     "descriptors": "fibonet.workflows.descriptors",
     "grade": "fibonet.workflows.grade",
     "export": "fibonet.workflows.export",
+    "Classifier": "fibonet.training.classifier",
+    "ScanDataModule": "fibonet.data.datamodule",
+    "GradCAMCallback": "fibonet.training.gradcam",
     "FibonetError": "fibonet.errors",
 }
 

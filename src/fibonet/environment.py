@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def environment(**variables: str) -> Iterator[None]:
-    """Sets these, and afterwards undoes that and any later change to them."""
+def environment(**variables: str | None) -> Iterator[None]:
+    """Sets those that have a value. Afterwards all are as they were before."""
     before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
+    os.environ.update({name: value for name, value in variables.items() if value is not None})
     try:
         yield
     finally:

@@ -53,7 +53,7 @@ def settled(architecture, size, seed=0):
 def test_every_shipped_network_has_a_map_that_follows_the_class_and_the_weights(name, repository):
     if not (architecture := OTHERS.get(name)):
         config = FitConfig([f"--config={repository}/configs/paper/baselines/{name}.yaml"])
-        architecture = config.instantiate().recipe.network
+        architecture = config.instantiate().model.architecture
         if isinstance(architecture, Backbone):
             architecture = replace(architecture, pretrained=False)
     size = 112 if name in ("inception_v3", "alexnet") else 64

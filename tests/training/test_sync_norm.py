@@ -1,15 +1,14 @@
 import torch
+from lightning.pytorch import Trainer
 
-from fibonet.config.fit import FitConfig
 from fibonet.models import Backbone
-from fibonet.runs.folder import RunFolder
-from fibonet.training.trainer import build_trainer
+from fibonet.training.callbacks import SyncedActivations
 
 
 def test_synchronised_norms_keep_their_activations():
-    flags = ["--data.name=phantoms", "--trainer.accelerator=cpu", "--trainer.strategy=ddp"]
-    settings = FitConfig([*flags, "--trainer.sync_batchnorm=true"]).instantiate().trainer
-    sync = build_trainer(settings, RunFolder.fresh(), []).strategy._layer_sync
+    trainer = Trainer(accelerator="cpu", strategy="ddp", sync_batchnorm=True, logger=False)
+    SyncedActivations().setup(trainer, None, "fit")
+    sync = trainer.strategy._layer_sync
     network = Backbone("mobilenetv2_035", pretrained=False).assemble(3, 32)
     images = torch.rand(4, 1, 32, 32, generator=torch.Generator().manual_seed(0))
     expected = network(images)

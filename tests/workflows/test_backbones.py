@@ -25,8 +25,8 @@ def parts(*arguments):
     ],
 )
 def test_the_backbone_decides_the_defaults(flag, expected):
-    recipe, data, *_ = parts("--model.network=Backbone", f"--model.network.{flag}")
-    assert (data.preprocessing.size, recipe.lr, recipe.optimizer) == expected
+    model, data, *_ = parts("--model.network=Backbone", f"--model.network.{flag}")
+    assert (data.preprocessing.size, model.hparams.lr, model.hparams.optimizer) == expected
 
 
 def test_a_fine_tuned_run_opens_and_continues_without_its_pretrained_weights(phantoms, tmp_path):
@@ -44,11 +44,11 @@ def test_a_fine_tuned_run_opens_and_continues_without_its_pretrained_weights(pha
 def test_every_row_of_the_tables_keeps_the_papers_recipe(repository):
     networks = {}
     for file in repository.glob("configs/paper/*/*.yaml"):
-        recipe, data, trainer, _ = parts(f"--config={file}")
+        model, data, trainer, _ = parts(f"--config={file}")
         assert (data.preprocessing.size, data.batch_size, data.plan.method) == (224, 8, "random")
-        assert (recipe.lr, recipe.optimizer, trainer["max_epochs"]) == (1e-4, "adamw", 25)
-        assert recipe.schedule == ("constant" if file.parent.name == "baselines" else "paper")
-        networks[file.stem] = recipe.network
+        assert (model.hparams.lr, model.hparams.optimizer, trainer["max_epochs"]) == (1e-4, "adamw", 25)
+        assert model.hparams.schedule == ("constant" if file.parent.name == "baselines" else "paper")
+        networks[file.stem] = model.architecture
     assert len({repr(network) for network in networks.values()}) == 14
     assert networks["skip_3_5_16"] == Fibonacci(7, 3, "pooled", skip_2_to_4=False, skip_width=16)
 

@@ -119,7 +119,8 @@ def test_a_checkpoint_with_changed_bytes_is_refused(unbroken, tmp_path):
 @pytest.mark.parametrize("count", [33, 35, 36, 64])
 def test_devices_share_each_batch(count):
     alone, *shares = (
-        list(ShuffledOrders(np.arange(count), 16, 0, lambda: 0, *own)) for own in ((0, 1), (0, 2), (1, 2))
+        list(ShuffledOrders(np.arange(count), 16, 0, lambda: 0, *device))
+        for device in ((0, 1), (0, 2), (1, 2))
     )
     assert sorted(row for share in shares for order in share for row in order.rows) == list(range(count))
     assert len(shares[0]) == len(shares[1]) and min(len(order.rows) for order in shares[1]) >= 2

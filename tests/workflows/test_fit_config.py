@@ -15,8 +15,8 @@ def parse(tmp_path, text, encoding="utf-8"):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_configs_as_people_save_them(tmp_path, encoding):
     text = "data:\n  root: été\nmodel:\n  lr: 1e-4\n  network:\n    blocks: 6\ntrainer:\n  # none\n"
-    recipe, data, trainer, _ = parse(tmp_path, text.replace("\n", "\r\n"), encoding).instantiate()
-    assert (recipe.lr, recipe.network, trainer["max_epochs"]) == (1e-4, Fibonacci(blocks=6), 30)
+    model, data, trainer, _ = parse(tmp_path, text.replace("\n", "\r\n"), encoding).instantiate()
+    assert (model.hparams.lr, model.architecture, trainer["max_epochs"]) == (1e-4, Fibonacci(blocks=6), 30)
     assert data.source.root.endswith("été")
 
 

@@ -26,10 +26,10 @@ def test_a_scan_and_its_mirror_image_get_one_answer(trained, quick_fit):
     ],
 )
 def test_it_follows_the_augmentation(flag, expected):
-    assert FitConfig([flag]).instantiate().recipe.flip_average is expected
+    assert FitConfig([flag]).instantiate().model.hparams.flip_average is expected
 
 
 @pytest.mark.parametrize("stored", ["format-1", "format-2"])
 def test_the_config_of_an_earlier_run_keeps_its_recipe(repository, stored):
     config = FitConfig([f"--config={repository}/tests/stored/{stored}/run/config.yaml"])
-    assert config.instantiate().recipe.flip_average is False
+    assert config.instantiate().model.hparams.flip_average is False

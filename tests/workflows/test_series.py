@@ -57,7 +57,7 @@ def test_predict_averages_the_runs_and_test_repeats_the_pooled_scores(series, ph
 
 def test_a_series_has_seen_what_any_of_its_runs_saw(series, phantoms, tmp_path):
     shutil.copytree(phantoms.parent / "images", tmp_path / "renamed")
-    with pytest.raises(FibonetError, match="no image that the model has not seen"):
+    with pytest.raises(FibonetError, match="no image that the run has not met"):
         fibonet.test(series.folder, root=tmp_path / "renamed")
 
 

@@ -12,7 +12,8 @@ from typing import Any, Literal, NamedTuple
 import torch
 from jsonargparse import ArgumentParser, Namespace
 from lightning.pytorch import Trainer
-from lightning.pytorch.cli import LightningArgumentParser
+from lightning.pytorch.cli import LightningArgumentParser, LRSchedulerTypeTuple
+from torch.optim import Optimizer
 
 from fibonet import models
 from fibonet.config.files import load_plain
@@ -20,27 +21,30 @@ from fibonet.config.parser import SettingsParser, make_absolute
 from fibonet.data.augmentation import mirrors
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.manifests.source import Source
+from fibonet.data.preprocessing import DEFAULT_SIZE, VERSION
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.errors import FibonetError
+from fibonet.inference.checkpoint import Checkpoint, preprocessing_version
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.training import trainer
-from fibonet.training.classifier import Recipe
-from fibonet.training.gradcam import HeatTracking
+from fibonet.training.classifier import Classifier
+from fibonet.training.gradcam import GradCAMCallback
 from fibonet.training.loggers import quiet_lightning
 from fibonet.training.series import member_seed, require_single_split
 from fibonet.training.teacher import teacher_folder
 from fibonet.training.trainer import build_trainer
 
 SPLIT_SETTINGS = ("split", "split_seed", "split_file", "val_fraction", "test_fraction", "folds", "fold")
+_REPLACEMENTS = ("optimizer", "lr_scheduler")
 SOURCE_SETTINGS = tuple(field.name for field in fields(Source) if field.name != "version")
 
 
 class FitParts(NamedTuple):
-    recipe: Recipe
+    model: Classifier
     data: ScanDataModule
     trainer: dict[str, Any]
-    gradcam: HeatTracking
+    gradcam: GradCAMCallback
 
 
 class FitParser(SettingsParser):
@@ -56,31 +60,39 @@ class FitParser(SettingsParser):
         add("--score_test", type=bool, default=True, help="With false, the test set is left alone.")
         add("--seed_everything", type=int, default=0, help="Seed of the weights, batches and augmentation.")
         parser.add_lightning_class_args(ScanDataModule, "data")
-        parser.add_class_arguments(Recipe, "model")
-        parser.add_class_arguments(HeatTracking, "gradcam")
+        parser.add_lightning_class_args(Classifier, "model")
+        parser.add_optimizer_args((Optimizer,))
+        parser.add_lr_scheduler_args(LRSchedulerTypeTuple)
+        parser.add_class_arguments(GradCAMCallback, "gradcam", skip={"dirpath"})
         # These would leave a run folder without checkpoints, or put it elsewhere.
-        fixed = {"fast_dev_run", "barebones", "enable_checkpointing", "default_root_dir"}
+        fixed = {"barebones", "enable_checkpointing", "default_root_dir"}
         parser.add_class_arguments(Trainer, "trainer", skip={*fixed}, fail_untyped=False, instantiate=False)
         parser.set_defaults({f"trainer.{name}": value for name, value in trainer.DEFAULTS.items()})
         self._model_parser = ArgumentParser(exit_on_error=False)
-        self._model_parser.add_class_arguments(Recipe, "model")
+        self._model_parser.add_class_arguments(Classifier, "model")
 
     def settle(self, values: Namespace) -> None:
         """Fill in what other settings decide, so that a stored config does not depend on later defaults."""
-        recipe = self.instantiated(Namespace(model=values.model), self._model_parser).model
-        values.model.lr, values.model.optimizer = recipe.lr, recipe.optimizer
+        model = self.instantiated(Namespace(model=values.model), self._model_parser).model
+        values.model.lr, values.model.optimizer = model.hparams.lr, model.hparams.optimizer
         if values.model.flip_average is None:
             values.model.flip_average = mirrors(values.data.augmentations)
         if values.data.image_size is None:
-            values.data.image_size = recipe.network.default_size
+            values.data.image_size = model.architecture.default_size or DEFAULT_SIZE
 
     def instantiate(self, values: Namespace) -> FitParts:
         built = self.instantiated(values)
+        built.model.replacements = {
+            name: values[name].as_dict() for name in _REPLACEMENTS if values.get(name)
+        }
         return FitParts(built.model, built.data, vars(built.trainer), built.gradcam)
 
     def to_yaml(self, values: Namespace) -> str:
         values = values.clone()
         values.ckpt_path = None
+        for name in _REPLACEMENTS:
+            if not values.get(name):
+                values.pop(name, None)
         lightning_defaults = inspect.signature(Trainer).parameters
         for name, value in list(vars(values.trainer).items()):
             # Lightning's defaults are left out, so that a release that drops one still reads the file.
@@ -96,7 +108,9 @@ class FitParser(SettingsParser):
         if module == models.__name__:
             options = inspect.signature(getattr(models, name)).parameters
             keys += [
-                f"model.network.init_args.{key}" for key, own in options.items() if own.default is not None
+                f"model.network.init_args.{key}"
+                for key, option in options.items()
+                if option.default is not None
             ]
         return [*keys, "model.network"]
 
@@ -116,11 +130,13 @@ class FitConfig:
         self.values = self._parser.parse(arguments, overrides)
         self.resumed = _resumed_run(self.ckpt_path) if self.ckpt_path else None
         self.keeps_resumed_split = False
+        # Of the preprocessing. A series or sweep that an earlier release began keeps its own.
+        self.version = VERSION
         if self.resumed:
-            own = f"--config={self.resumed.config}"
-            arguments = [own, *arguments]
+            stored = f"--config={self.resumed.config}"
+            arguments = [stored, *arguments]
             self.values = self._parser.parse(arguments, overrides)
-            before = self._parser.parse([own], None)
+            before = self._parser.parse([stored], None)
             self.keeps_resumed_split = all(self.values.data[k] == before.data[k] for k in SPLIT_SETTINGS)
             self._point_at_checkpoint(self.resumed)
         elif self.ckpt_path and not (self.values.data.root or self.values.data.name or self.values.teacher):
@@ -160,9 +176,19 @@ class FitConfig:
         config.keeps_resumed_split = False
         return config
 
+    def follow_checkpoint(self, stored: Checkpoint) -> None:
+        """What was left to be decided follows the checkpoint that is resumed."""
+        model, self.version = self.values.model, stored.data.preprocessing.version
+        if model.optimizer == "auto":
+            model.optimizer = stored.settings["model.optimizer"]
+        if model.flip_average is None:
+            model.flip_average = stored.settings["model.flip_average"]
+
     def instantiate(self) -> FitParts:
         self._parser.settle(self.values)
-        return self._parser.instantiate(self.values)
+        parts = self._parser.instantiate(self.values)
+        parts.data.adopt_version(self.version)
+        return parts
 
     def to_yaml(self) -> str:
         self._parser.settle(self.values)
@@ -175,7 +201,8 @@ class FitConfig:
     def _follow_teacher(self, arguments: Sequence[str], overrides: Mapping[str, Any] | None) -> None:
         """The settings of the data and the split that were left out become the teacher's."""
         make_absolute(self.values, "teacher")
-        stored = load_plain(teacher_folder(Path(self.values.teacher)).config)["data"]
+        teacher = teacher_folder(Path(self.values.teacher))
+        self.version, stored = preprocessing_version(teacher), load_plain(teacher.config)["data"]
         defaults = self._parser.parse([]).data
         theirs = {
             name: stored.get(name, defaults[name]) for name in (*SOURCE_SETTINGS, *SPLIT_SETTINGS, "repeats")
@@ -188,9 +215,10 @@ class FitConfig:
             if ours[name] is None:
                 ours[name] = wanted
             elif ours[name] != wanted and name not in SOURCE_SETTINGS:
+                advice = " For one fold, give that run of the series as --teacher." if name == "fold" else ""
                 raise FibonetError(
-                    f"A student takes the split of its teacher, whose data.{name} is {wanted}. Leave it out."
-                    + " For one fold, give that run of the series as --teacher." * (name == "fold")
+                    f"A student takes the split of its teacher, whose data.{name} is {wanted}. "
+                    f"Leave it out.{advice}"
                 )
 
     def _point_at_checkpoint(self, run: RunFolder) -> None:

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jsonargparse import ArgumentError, ArgumentParser, Namespace
 
 from fibonet.config.files import located, read_configs
 from fibonet.errors import FibonetError
+from fibonet.plain import as_plain
 
 
 class SettingsParser:
@@ -36,7 +36,7 @@ class SettingsParser:
         try:
             values = self._parser.parse_args(inlined)
             # One at a time, or `data={...}` would replace a `data.root` that is given beside it.
-            for name, value in _plain(overrides or {}).items():
+            for name, value in as_plain(overrides or {}).items():
                 values = self._parser.parse_object({name: value}, values)
         except ArgumentError as error:
             raise self._error(error) from error
@@ -94,17 +94,3 @@ def make_absolute(values: Namespace, *keys: str) -> None:
     for key in keys:
         if values.get(key):
             values[key] = str(Path(values[key]).expanduser().absolute())
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        return value.item()
-    # An Architecture, whose own module would bring torch along.
-    if hasattr(value, "assemble"):
-        kind = type(value)
-        return {"class_path": f"{kind.__module__}.{kind.__qualname__}", "init_args": _plain(vars(value))}
-    return os.fspath(value) if isinstance(value, os.PathLike) else value

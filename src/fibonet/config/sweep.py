@@ -51,6 +51,8 @@ class SweepConfig:
                 "A sweep's trials start afresh on one split, so that none is chosen on another's test set. "
                 "Leave out data.folds, data.repeats and ckpt_path."
             )
+        if self.shared.values.trainer.fast_dev_run:
+            raise FibonetError("A sweep needs scores. Leave out trainer.fast_dev_run, or try it with `fit`.")
         require_one_device(self.shared, "A sweep", "Set --trainer.devices 1")
 
     @cached_property
@@ -79,7 +81,9 @@ class SweepConfig:
         # A class comes before its options.
         names = sorted(settings, key=lambda name: name.count("."))
         flags = [f"--{name}={as_word(settings[name])}" for name in names]
-        return FitConfig([*self._arguments, *flags], {**self._overrides, **fixed})
+        config = FitConfig([*self._arguments, *flags], {**self._overrides, **fixed})
+        config.version = self.shared.version
+        return config
 
 
 def as_word(value: Any) -> str:

@@ -3,7 +3,8 @@
 import sys
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,17 +13,25 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
 from fibonet.data.augmentation import DEFAULT_AUGMENTATIONS, Augmentation
-from fibonet.data.batches import BatchOrder, ScanBatches, ShuffledOrders, TeacherOutputs
+from fibonet.data.batches import ScanBatches, SequentialOrders, ShuffledOrders, TeacherOutputs
 from fibonet.data.cohort import CachedScans, Cohort
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.slicing import SliceRule
 from fibonet.data.manifests.source import Source
-from fibonet.data.preprocessing import Preprocessing
+from fibonet.data.preprocessing import DEFAULT_SIZE, Preprocessing
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import Split, SplitMethod
 from fibonet.errors import FibonetError
+from fibonet.plain import as_plain
 from fibonet.readers.reading import usable_cores
+
+
+class HeldOut(NamedTuple):
+    """The rows to score, and a model's class number for every scan."""
+
+    rows: list[int]
+    targets: NDArray[np.int64]
 
 
 class ScanDataModule(LightningDataModule):
@@ -56,11 +65,11 @@ class ScanDataModule(LightningDataModule):
 
     def __init__(
         self,
-        root: str | None = None,
+        root: str | Path | None = None,
         name: str | None = None,
         split: SplitMethod = "grouped",
         split_seed: int = 0,
-        split_file: str | None = None,
+        split_file: str | Path | None = None,
         val_fraction: float = 0.2,
         test_fraction: float = 0.2,
         patient_pattern: str | None = None,
@@ -77,28 +86,39 @@ class ScanDataModule(LightningDataModule):
         central_share: float = 0.4,
     ) -> None:
         super().__init__()
+        root, split_file = (str(path) if path else None for path in (root, split_file))
+        self.save_hyperparameters()
+        self.hparams.update(as_plain(self.hparams))
         if batch_size < 2:
             raise FibonetError("data.batch_size must be at least 2, for batch norm.")
         if (num_workers or 0) < 0:
             raise FibonetError("data.num_workers must not be negative.")
         self.source = Source(root, name, patient_pattern, patient_folders, slices, central_share)
-        assert image_size is not None, "the config takes it from the network"
-        self.preprocessing = Preprocessing(image_size, crop=crop)
+        self.image_size, self.crop = image_size, crop
+        self.preprocessing = Preprocessing(DEFAULT_SIZE if image_size is None else image_size, crop=crop)
         self.plan = SplitPlan(
             split, split_seed, split_file, val_fraction, test_fraction, folds, fold, repeats
         )
         self.batch_size = batch_size
-        self.augmentation = Augmentation(augmentations, image_size) if augmentations else None
+        self.augmentations = augmentations
         self.num_workers = num_workers
-        self.lesson: TeacherOutputs | None = None
+        self.teacher_outputs: TeacherOutputs | None = None
+        self.held_out: dict[str, HeldOut] = {}
         self._first_epoch = 0
+        # So that a wrong transform shows before any scan is read.
+        self._augmentation()
+
+    def adopt(self, preprocessing: Preprocessing) -> None:
+        """Read the scans as a model needs them. A change forgets the split that was drawn."""
+        if preprocessing != self.preprocessing:
+            self.source = replace(self.source, version=preprocessing.version)
+            self.preprocessing = preprocessing
+            for name in ("cohort", "split", "record", "targets"):
+                vars(self).pop(name, None)
 
     def adopt_version(self, version: int) -> None:
-        """Read the scans as an earlier run did. Call it before the split is drawn."""
-        if version != self.preprocessing.version:
-            self.source = replace(self.source, version=version)
-            self.preprocessing = replace(self.preprocessing, version=version)
-            vars(self).pop("cohort", None)
+        """Read the scans as an earlier run did."""
+        self.adopt(replace(self.preprocessing, version=version))
 
     @cached_property
     def cohort(self) -> Cohort:
@@ -114,6 +134,8 @@ class ScanDataModule(LightningDataModule):
 
     @cached_property
     def split(self) -> Split:
+        if self.plan.is_series:
+            raise FibonetError("A Trainer fits one model. Choose one `fold`, and leave out `repeats`.")
         return self.plan.draw(self.cohort)
 
     @cached_property
@@ -122,17 +144,31 @@ class ScanDataModule(LightningDataModule):
 
     @cached_property
     def targets(self) -> NDArray[np.int64]:
-        numbers = {label: number for number, label in enumerate(self.manifest.classes)}
-        return np.array([numbers[scan.label] for scan in self.manifest.scans], np.int64)
+        return class_numbers(self.manifest, self.manifest.classes)
 
     @property
     def class_counts(self) -> list[int]:
         """Training images of each class."""
         return np.bincount(self.targets[self.split.rows("train")]).tolist()
 
+    @property
+    def predict_paths(self) -> list[str]:
+        """The scans of `predict_dataloader`, in its order."""
+        return [self.manifest.scans[row].path for row in self._held_out("predict").rows]
+
+    def prepare_data(self) -> None:
+        """Fetches or unpacks the scans, and decodes them into the cache."""
+        _ = self.scans
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self._first_epoch = 0
+            _ = self.split
+
     def train_dataloader(self) -> DataLoader[Any]:
+        rows, augmentation = self.split.rows("train"), self._augmentation()
         orders = ShuffledOrders(
-            np.array(self.split.rows("train")),
+            np.array(rows),
             self.batch_size,
             seed=torch.initial_seed(),
             current_epoch=self._current_epoch,
@@ -141,23 +177,38 @@ class ScanDataModule(LightningDataModule):
         )
         workers = self.num_workers
         if workers is None:
-            workers = (
-                min(8, (usable_cores() - 1) // orders.devices) if self._on_cuda and self.augmentation else 0
-            )
-        batches = ScanBatches(self.scans, self.targets, self.augmentation, self.lesson)
+            workers = min(8, (usable_cores() - 1) // orders.devices) if self._on_cuda and augmentation else 0
+        batches = ScanBatches(self.scans, self.targets, len(rows), augmentation, self.teacher_outputs)
         return self._loader(batches, orders, workers)
 
     def val_dataloader(self) -> DataLoader[Any]:
-        rows = np.array(self.split.rows("val"))
-        step = max(self.batch_size, 32)
-        orders = [BatchOrder(rows[start : start + step]) for start in range(0, len(rows), step)]
-        return self._loader(ScanBatches(self.scans, self.targets), orders, workers=0)
+        return self._held_out_loader("val")
+
+    def test_dataloader(self) -> DataLoader[Any]:
+        return self._held_out_loader("test")
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        """The test set or, for a model that was trained on other data, every scan."""
+        return self._held_out_loader("predict")
 
     def state_dict(self) -> dict[str, Any]:
         return {"first_epoch": self._current_epoch() + 1}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._first_epoch = state_dict["first_epoch"]
+
+    def _augmentation(self) -> Augmentation | None:
+        return Augmentation(self.augmentations, self.preprocessing.size) if self.augmentations else None
+
+    def _held_out(self, part: str) -> HeldOut:
+        if part in self.held_out:
+            return self.held_out[part]
+        return HeldOut(self.split.rows("val" if part == "val" else "test"), self.targets)
+
+    def _held_out_loader(self, part: str) -> DataLoader[Any]:
+        rows, targets = self._held_out(part)
+        orders = SequentialOrders(np.array(rows), max(self.batch_size, 32))
+        return self._loader(ScanBatches(self.scans, targets, len(rows)), orders, workers=0)
 
     def _current_epoch(self) -> int:
         # On resuming, workers ask for batches before the trainer has restored its own count.
@@ -179,6 +230,12 @@ class ScanDataModule(LightningDataModule):
             # Its own generator, or each new iterator would shift the stream that dropout draws from.
             generator=torch.Generator(),
         )
+
+
+def class_numbers(manifest: Manifest, classes: list[str]) -> NDArray[np.int64]:
+    """Each scan's place among `classes`; -1 for a label that is none of them."""
+    numbers = {label: number for number, label in enumerate(classes)}
+    return np.array([numbers.get(scan.label, -1) for scan in manifest.scans], np.int64)
 
 
 def _worker_context() -> Any:

@@ -20,6 +20,7 @@ _HEAD_SHARE = 0.9
 VERSION = 2
 # Caches know a slice by its bytes, and from those on the versions agree so far.
 _CACHE_VERSION = 1
+DEFAULT_SIZE = 96
 THUMBNAIL_SIZE = 32
 _DECODE_SIZE = 256
 _CLIPPED_SHARE = 0.001

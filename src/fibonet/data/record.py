@@ -93,7 +93,9 @@ class DataRecord:
         )
 
     def to_plain(self) -> dict[str, Any]:
-        return {name: dict(vars(own)) if is_dataclass(own) else own for name, own in vars(self).items()}
+        return {
+            name: dict(vars(value)) if is_dataclass(value) else value for name, value in vars(self).items()
+        }
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> DataRecord:

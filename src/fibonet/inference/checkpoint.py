@@ -100,24 +100,7 @@ def read_checkpoint(file: Path) -> Checkpoint:
                 raise zipfile.BadZipFile
         with warnings.catch_warnings(action="ignore"):
             stored = torch.load(file, map_location="cpu", weights_only=True)
-        own = stored["fibonet"]
-        if own["format_version"] > FORMAT_VERSION:
-            raise FibonetError(f"It was written by fibonet {own['version']}. Upgrade to open it.")
-        return Checkpoint(
-            file=file,
-            architecture=Architecture.from_plain(own["network"]),
-            data=DataRecord.from_plain(own["data"]),
-            settings=_EARLIER_SETTINGS | own["settings"],
-            weights={
-                name.removeprefix("network."): value
-                for name, value in stored["state_dict"].items()
-                if name.startswith("network.")
-            },
-            epochs=stored["epoch"] + 1,
-            seconds=own.get("seconds", 0.0),
-            temperature=own.get("temperature"),
-            probe=own.get("probe"),
-        )
+        return parse_checkpoint(stored, file)
     except FibonetError as error:
         raise FibonetError(f"{file}: {error}") from error
     except PermissionError:
@@ -126,3 +109,24 @@ def read_checkpoint(file: Path) -> Checkpoint:
         raise FibonetError(
             f"{file} is damaged, or is not a fibonet checkpoint. Give another from a run's checkpoints/."
         ) from error
+
+
+def parse_checkpoint(stored: dict[str, Any], file: Path) -> Checkpoint:
+    entry = stored["fibonet"]
+    if entry["format_version"] > FORMAT_VERSION:
+        raise FibonetError(f"It was written by fibonet {entry['version']}. Upgrade to open it.")
+    return Checkpoint(
+        file=file,
+        architecture=Architecture.from_plain(entry["network"]),
+        data=DataRecord.from_plain(entry["data"]),
+        settings=_EARLIER_SETTINGS | entry["settings"],
+        weights={
+            name.removeprefix("network."): value
+            for name, value in stored["state_dict"].items()
+            if name.startswith("network.")
+        },
+        epochs=stored["epoch"] + 1,
+        seconds=entry.get("seconds", 0.0),
+        temperature=entry.get("temperature"),
+        probe=entry.get("probe"),
+    )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.fx import Proxy
 
 from fibonet.models.architecture import Architecture
 
@@ -42,6 +43,6 @@ class AbiwinandaNet(nn.Module):
         return self.head
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.shape[2:] != (_SIZE, _SIZE):
+        if isinstance(images, Proxy) or images.shape[2:] != (_SIZE, _SIZE):
             images = F.interpolate(images, _SIZE, mode="bilinear", antialias=True)
         return self.head(self.dense(self.blocks(images.expand(-1, 3, -1, -1))))

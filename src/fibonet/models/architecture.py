@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from fibonet.errors import FibonetError, some
+from fibonet.plain import as_plain
 
-DEFAULT_SIZE = 96
 _BATCH_PIXELS = 2**18
 
 
@@ -47,8 +48,9 @@ class Architecture(ABC):
         return self.build(num_classes)
 
     @property
-    def default_size(self) -> int:
-        return DEFAULT_SIZE
+    def default_size(self) -> int | None:
+        """The image size that suits the network; None where the data's default does."""
+        return None
 
     @property
     def fine_tuning_lr(self) -> float | None:
@@ -61,7 +63,22 @@ class Architecture(ABC):
         return None
 
     def to_plain(self) -> dict[str, Any]:
-        return {"name": self._stored_name(), "place": self._place(), "options": dict(vars(self))}
+        # A tuple stays one, so that the class compares equal when it is built again.
+        options = {
+            name: value if isinstance(value, tuple) else as_plain(value) for name, value in vars(self).items()
+        }
+        return {"name": self._stored_name(), "place": self._place(), "options": options}
+
+    def to_config(self) -> dict[str, Any]:
+        """As a YAML config names a class."""
+        return {"class_path": self._place(), "init_args": dict(vars(self))}
+
+    @staticmethod
+    def from_config(config: Mapping[str, Any]) -> Architecture:
+        place = config["class_path"]
+        prefix = "fibonet." if place.startswith("fibonet.") else ""
+        name = prefix + place.rpartition(".")[2]
+        return Architecture.from_plain({"name": name, "place": place, "options": config.get("init_args", {})})
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> Architecture:

@@ -84,7 +84,7 @@ class _ReluNormPool(torch.autograd.Function):
             eps=0.0,
             output_mask=[False, True, True],
         )
-        grad_weight, grad_bias = (own.view(width, -1).sum(0) for own in columns)
+        grad_weight, grad_bias = (sums.view(width, -1).sum(0) for sums in columns)
 
         # Every pixel moves the statistics; only those that the pooling kept move the output directly.
         scale = weight * inverse_std

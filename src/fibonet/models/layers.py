@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.fx import Proxy
 
 from fibonet.models.fused import can_fuse, is_untouched, relu_norm_pool
 
@@ -40,9 +41,13 @@ class ConvUnit(nn.Sequential):
 
     def forward(self, maps: Tensor) -> Tensor:
         convolution, *layers = self
-        maps = _convolve_grey(convolution, maps) if maps.shape[1] == 1 else convolution(maps)
-        if can_fuse(maps, layers):
-            return relu_norm_pool(maps, layers[1], pooled=len(layers) > 2)
+        if isinstance(maps, Proxy):
+            # torch.fx records no branch on a shape, so it gets the plain layers.
+            maps = convolution(maps.expand(-1, convolution.in_channels, -1, -1))
+        else:
+            maps = _convolve_grey(convolution, maps) if maps.shape[1] == 1 else convolution(maps)
+            if can_fuse(maps, layers):
+                return relu_norm_pool(maps, layers[1], pooled=len(layers) > 2)
         for layer in layers:
             maps = layer(maps)
         return maps

@@ -101,7 +101,9 @@ class _TorchvisionModel(ZooModel):
         if not dense_layers and isinstance(body, models.VGG | models.AlexNet):
             body.avgpool, body.classifier = nn.AdaptiveAvgPool2d(1), nn.Identity()
         else:
-            weighted = [name for name, own in body.named_modules() if isinstance(own, nn.Linear | nn.Conv2d)]
+            weighted = [
+                name for name, layer in body.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)
+            ]
             body.set_submodule(weighted[-1], nn.Identity())
         return body
 
@@ -127,9 +129,15 @@ def find_model(name: str) -> ZooModel:
         choices = models.get_model_weights(architecture).__members__
         if (weights := choices.get(tag.upper() or "DEFAULT")) is None:
             raise FibonetError(f"torchvision has no weights {name!r}. It has {some(choices)}.")
-        own = weights.transforms()
+        transforms = weights.transforms()
         return _TorchvisionModel(
-            name, own.crop_size[0], tuple(own.mean), tuple(own.std), False, architecture, weights
+            name,
+            transforms.crop_size[0],
+            tuple(transforms.mean),
+            tuple(transforms.std),
+            False,
+            architecture,
+            weights,
         )
     close = difflib.get_close_matches(architecture, {*timm.list_models(), *in_torchvision})
     raise FibonetError(

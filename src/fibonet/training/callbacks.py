@@ -12,7 +12,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 
-_STEPS = 10
+from fibonet.errors import FibonetError
+
+_WARMUP_STEPS = 10
 log = logging.getLogger(__name__)
 
 
@@ -34,9 +36,9 @@ class NormWarmup(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
         # Reading the count waits for a GPU, so it stops with the warm-up.
-        for norm, momentum in self._momenta.items() if trainer.global_step <= _STEPS else ():
+        for norm, momentum in self._momenta.items() if trainer.global_step <= _WARMUP_STEPS else ():
             seen = int(norm.num_batches_tracked or 0)
-            norm.momentum = max(momentum, 1 / (seen + 1)) if trainer.global_step < _STEPS else momentum
+            norm.momentum = max(momentum, 1 / (seen + 1)) if trainer.global_step < _WARMUP_STEPS else momentum
 
 
 def additive_projection(classes: Sequence[str]) -> Tensor:
@@ -54,7 +56,10 @@ def additive_projection(classes: Sequence[str]) -> Tensor:
 
 
 class FactoredHead(Callback):
-    """Keeps the head's rows additive. It stays a plain linear layer, so nothing that loads it need know."""
+    """Learns classes that are pairs, such as a tumour type and a sequence, as two factors.
+
+    It keeps the head's rows additive. That stays a plain linear layer, so nothing that loads it need know.
+    """
 
     def __init__(self, classes: Sequence[str]) -> None:
         self._projection = additive_projection(classes)
@@ -64,7 +69,7 @@ class FactoredHead(Callback):
         self._parameters = list(pl_module.network.get_submodule(pl_module.head).parameters())
 
     def on_before_optimizer_step(self, trainer: Trainer, pl_module: LightningModule, optimizer: Any) -> None:
-        self._project([own.grad for own in self._parameters])
+        self._project([parameter.grad for parameter in self._parameters])
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
         # Adam scales each weight's step apart, so an additive gradient alone is not enough.
@@ -76,7 +81,25 @@ class FactoredHead(Callback):
             tensor.copy_(self._projection @ tensor)
 
 
-class ActivationKeepingSync(TorchSyncBatchNorm):
+class DivergenceCheck(Callback):
+    """A callback, so that Lightning's search for a rate, which diverges on purpose, runs without it."""
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        loss = trainer.callback_metrics.get("train/loss")
+        if loss is not None and not loss.isfinite():
+            raise FibonetError(f"The loss diverged in epoch {trainer.current_epoch + 1}. Lower --model.lr.")
+
+
+class SyncedActivations(Callback):
+    """Lightning's `sync_batchnorm` drops the activation that many of timm's norm layers hold."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        # Lightning has no public way to change this plugin once the Trainer exists.
+        if type(getattr(trainer.strategy, "_layer_sync", None)) is TorchSyncBatchNorm:
+            trainer.strategy._layer_sync = _TimmSync()  # type: ignore[attr-defined]
+
+
+class _TimmSync(TorchSyncBatchNorm):
     def apply(self, model: nn.Module) -> nn.Module:
         from timm.layers import convert_sync_batchnorm
 
@@ -88,6 +111,8 @@ class ActivationKeepingSync(TorchSyncBatchNorm):
 
 
 class Resumption(Callback):
+    """Puts what Lightning restores from a checkpoint right for today's machine and settings."""
+
     def __init__(self) -> None:
         self._schedule_is_stale = False
 

@@ -1,35 +1,48 @@
 """The one LightningModule. It trains any network."""
 
 import time
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Self, get_args
 
 import torch
 import torch.nn.functional as F
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.callbacks import ModelPruning
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
-from torch import Tensor
-from torch.optim.lr_scheduler import LambdaLR
+from torch import Tensor, nn
 from torchmetrics import MeanMetric, Metric
 from torchmetrics.classification import MulticlassAccuracy
 
+from fibonet.data.augmentation import mirrors
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
-from fibonet.inference.checkpoint import checkpoint_entries
+from fibonet.inference.checkpoint import Checkpoint, checkpoint_entries, parse_checkpoint
+from fibonet.inference.network import Mirrored
 from fibonet.models import Architecture, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
-from fibonet.models.probing import head_of
+from fibonet.models.probing import checked_probe, head_of
+from fibonet.plain import as_plain
+from fibonet.training.callbacks import (
+    DivergenceCheck,
+    FactoredHead,
+    NormWarmup,
+    Resumption,
+    SyncedActivations,
+)
 from fibonet.training.losses import ClassificationLoss, Distillation, LossName
-from fibonet.training.optimizers import Muon, ScheduleName, paper_factor, warmup_linear_factor
+from fibonet.training.matching import hold_out, require_same_data, require_same_recipe, size_for_network
+from fibonet.training.optimizers import OptimizerName, ScheduleName, optimizer_config
+
+__all__ = ["Classifier"]
 
 METRICS = ("train/loss", "train/accuracy", "val/loss", "val/accuracy", "train/cross_entropy")
 
 
-@dataclass
-class Recipe:
-    """A network and how to train it.
+class Classifier(LightningModule):
+    """A network and how to train it. The network is built once a `ScanDataModule` gives the classes.
 
     Args:
         network: The network. Its options are set as in `--model.network.blocks 6`.
@@ -51,139 +64,262 @@ class Recipe:
         teacher_features: With a teacher, the weight of the loss for predicting its features.
     """
 
-    network: Architecture = field(default_factory=Fibonacci)
-    lr: float | None = None
-    weight_decay: float = 0.05
-    schedule: ScheduleName = "warmup_linear"
-    warmup: float = 0.1
-    loss: LossName = "plain"
-    label_smoothing: float = 0.1
-    focal_gamma: float = 2.0
-    optimizer: Literal["auto", "muon", "adamw"] = "auto"
-    flip_average: bool | None = None
-    factors: bool = False
-    teacher_answers: float = 0.5
-    teacher_features: float = 3.0
+    network: nn.Module
 
-    def __post_init__(self) -> None:
-        fine_tuning_lr = self.network.fine_tuning_lr
-        if self.lr is None:
-            self.lr = fine_tuning_lr or 3e-3
-        if self.optimizer == "auto":
-            self.optimizer = "muon" if self.schedule == "warmup_linear" and not fine_tuning_lr else "adamw"
-        for name in ("lr", "weight_decay", "focal_gamma", "teacher_features"):
-            if not getattr(self, name) >= 0:
-                raise FibonetError(f"model.{name} must not be negative.")
-        for name in ("warmup", "label_smoothing", "teacher_answers"):
-            if not 0 <= getattr(self, name) <= 1:
-                raise FibonetError(f"model.{name} must be from 0 to 1.")
-
-
-class Classifier(LightningModule):
-    def __init__(self, recipe: Recipe, datamodule: ScanDataModule, started: float, resumed: bool) -> None:
-        """`started` is when the run began, by `time.perf_counter`, had it never been interrupted."""
+    def __init__(
+        self,
+        network: Architecture = Fibonacci(),  # noqa: B008
+        lr: float | None = None,
+        weight_decay: float = 0.05,
+        schedule: ScheduleName = "warmup_linear",
+        warmup: float = 0.1,
+        loss: LossName = "plain",
+        label_smoothing: float = 0.1,
+        focal_gamma: float = 2.0,
+        optimizer: OptimizerName = "auto",
+        flip_average: bool | None = None,
+        factors: bool = False,
+        teacher_answers: float = 0.5,
+        teacher_features: float = 3.0,
+    ) -> None:
         super().__init__()
-        self.started = started
-        self.recipe = recipe
-        self.data = datamodule.record
-        self.settings = {f"model.{name}": value for name, value in vars(recipe).items() if name != "network"}
-        self.settings["data.batch_size"] = datamodule.batch_size
-        lesson = datamodule.lesson
-        # Its width, not its path, as a teacher may move.
-        self.settings["teacher"] = lesson and f"{lesson.features.shape[1]} features"
-        class_counts = datamodule.class_counts
-        classes = len(class_counts)
-        self.network = recipe.network.assemble(classes, datamodule.preprocessing.size, blank=resumed)
-        self.loss = ClassificationLoss(recipe.loss, class_counts, recipe.label_smoothing, recipe.focal_gamma)
-        self.distillation = (
-            Distillation(
-                self.network,
-                self.head,
-                lesson.features.shape[1],
-                recipe.teacher_answers,
-                recipe.teacher_features,
-            )
-            if lesson
-            else None
-        )
-        # Checking arguments would wait for the GPU at every step.
-        self.train_accuracy = MulticlassAccuracy(classes, average="micro", validate_args=False)
-        self.val_accuracy = self.train_accuracy.clone()
-        self.train_loss = MeanMetric(nan_strategy="disable")
-        self.train_cross_entropy = self.train_loss.clone()
-        self.val_loss = self.train_loss.clone()
+        self.architecture = _architecture(network)
+        fine_tuning_lr = self.architecture.fine_tuning_lr
+        if lr is None:
+            lr = fine_tuning_lr or 3e-3
+        if optimizer == "auto":
+            optimizer = "muon" if schedule == "warmup_linear" and not fine_tuning_lr else "adamw"
+        network = as_plain(self.architecture)
+        self.save_hyperparameters()
+        # LightningCLI saves the values of its config, in which these may be missing.
+        self.hparams.update(as_plain(self.hparams), network=network, lr=float(lr), optimizer=optimizer)
+        _require_valid(self.hparams)
+
+        self.record: DataRecord | None = None
+        self.distillation: Distillation | None = None
+        # `optimizer` and `lr_scheduler` as LightningCLI gives them, in place of the recipe's.
+        self.replacements: dict[str, dict[str, Any]] = {}
+        self._loaded: Checkpoint | None = None
+        self._temperature: float | None = None
+        self._started = time.perf_counter()
+
+    @classmethod
+    def load_from_checkpoint(cls, *args: Any, **kwargs: Any) -> Self:
+        """As Lightning's, but it runs no pickled code and imports nothing that a checkpoint names."""
+        kwargs = {"weights_only": True} | kwargs | {"_instantiator": None}
+        model = super().load_from_checkpoint(*args, **kwargs)
+        if (stored := model._loaded) and stored.probe:
+            size = stored.data.preprocessing.size
+            checked_probe(model.architecture, model.network, size, stored.probe, "The checkpoint")
+        return model
+
+    @property
+    def classes(self) -> list[str]:
+        return self._record.classes
 
     @cached_property
     def head(self) -> str:
-        return head_of(self.network, self.data.preprocessing.size)
+        return head_of(self.network, self._record.preprocessing.size)
+
+    def prepare_training(self, data: ScanDataModule, resumed: Checkpoint | None = None) -> None:
+        """Builds what training on `data` needs. To continue `resumed`, no weights are downloaded."""
+        size_for_network(data, self.architecture, self.record)
+        data.held_out.clear()
+        if self.hparams["flip_average"] is None:
+            self.hparams["flip_average"] = mirrors(data.augmentations)
+        if self.record:
+            require_same_data(self.record, data.record, "This model")
+        else:
+            self._build(data.record, blank=resumed is not None)
+        recipe, teacher = self.hparams, data.teacher_outputs
+        self.loss = ClassificationLoss(
+            recipe["loss"], data.class_counts, recipe["label_smoothing"], recipe["focal_gamma"]
+        )
+        if teacher and not self.distillation:
+            weights = recipe["teacher_answers"], recipe["teacher_features"]
+            self.distillation = Distillation(self.network, self.head, teacher.features.shape[1], *weights)
+        self.settings = {f"model.{name}": value for name, value in self._recipe.items() if name != "network"}
+        self.settings |= {"data.batch_size": data.batch_size, **self.replacements}
+        # Its width, not its path, as a teacher may move.
+        self.settings["teacher"] = teacher and f"{teacher.features.shape[1]} features"
+        if resumed:
+            self._require_resumable(resumed)
+
+    def configure_callbacks(self) -> list[Callback]:
+        # Here, because callbacks such as pruning look for the network before `setup` is called.
+        if self.trainer.state.fn != "fit":
+            self._prepare_scoring()
+            return []
+        self.prepare_training(self._data)
+        callbacks = [Resumption(), NormWarmup(), SyncedActivations(), DivergenceCheck()]
+        if self.hparams["factors"]:
+            callbacks.append(FactoredHead(self.classes))
+        return callbacks
 
     def setup(self, stage: str) -> None:
         # Torch's global pruning cannot flatten channels-last weights.
-        if not any(isinstance(own, ModelPruning) for own in self.trainer.callbacks):  # type: ignore[attr-defined]
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        if self.record and not any(isinstance(callback, ModelPruning) for callback in callbacks):
             # Before the optimiser exists: a fused one needs its state in its parameters' layout.
             with_fast_layout(self.network, self.trainer.strategy.root_device)
         self._seed = torch.initial_seed()
 
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        return optimizer_config(parameters, self._recipe, self.replacements, self.trainer)
+
     def forward(self, images: Tensor) -> Tensor:
+        """Logits for 8-bit images (N, H, W)."""
         return self.network(as_input(images))
 
+    def on_validation_start(self) -> None:
+        # For its error, if neither training nor a checkpoint has built the network.
+        _ = self._record
+
+    on_test_start = on_predict_start = on_validation_start
+
     def on_train_epoch_start(self) -> None:
+        self._temperature = None
         # So that dropout in a resumed run draws what it would have drawn in an unbroken one.
         torch.manual_seed(hash((self._seed + self.global_rank, self.current_epoch)))
 
     def training_step(self, batch: tuple[Tensor, ...]) -> Tensor:
-        images, targets, *lesson = batch
-        if self.distillation:
+        images, targets, *teacher_outputs = batch
+        if self.distillation and teacher_outputs:
             logits, features = self.distillation.observe(self.network, as_input(images))
-            loss = self.distillation(self.loss(logits, targets), logits, features, *lesson)
+            loss = self.distillation(self.loss(logits, targets), logits, features, *teacher_outputs)
         else:
             logits = self(images)
             loss = self.loss(logits, targets)
-        self.train_loss.update(loss.detach().expand(len(targets)))
-        self.train_accuracy.update(logits.argmax(dim=1), targets)
-        self._log_each_epoch("train", self.train_accuracy, self.train_loss)
+        self._log_mean("train/loss", self.train_loss, loss.detach().expand(len(targets)))
         # The loss may be smoothed, weighted or a teacher's. This one compares with the validation loss.
-        self.train_cross_entropy.update(F.cross_entropy(logits.detach().float(), targets, reduction="none"))
-        self.log("train/cross_entropy", self.train_cross_entropy, on_step=False, on_epoch=True)
+        self._log_scores("train", logits.detach(), targets, self.train_cross_entropy, "cross_entropy")
         return loss
-
-    def on_train_epoch_end(self) -> None:
-        if not self.trainer.callback_metrics["train/loss"].isfinite():
-            raise FibonetError(f"The loss diverged in epoch {self.current_epoch + 1}. Lower --model.lr.")
 
     def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
         images, targets = batch
-        logits = self(images).float()
-        self.val_loss.update(F.cross_entropy(logits, targets, reduction="none"))
-        self.val_accuracy.update(logits.argmax(dim=1), targets)
-        self._log_each_epoch("val", self.val_accuracy, self.val_loss)
+        self._log_scores("val", self(images), targets, self.val_loss)
 
-    def _log_each_epoch(self, part: str, accuracy: Metric, loss: Metric) -> None:
-        self.log(f"{part}/accuracy", accuracy, on_step=False, on_epoch=True, prog_bar=True)
-        self.log(f"{part}/loss", loss, on_step=False, on_epoch=True)
+    def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
+        images, targets = batch
+        self._log_scores("test", self._answer(images), targets, self.test_loss)
 
-    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        recipe = self.recipe
-        assert recipe.lr is not None
-        parameters = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        optimizer = (Muon if recipe.optimizer == "muon" else torch.optim.AdamW)(
-            [
-                {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
-                {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
-            ],
-            lr=recipe.lr,
-            # In mixed precision a fused optimiser cannot be clipped, and gets its gradients still scaled.
-            fused=not (self.trainer.gradient_clip_val or self.trainer.precision == "16-mixed"),
-        )
-        if recipe.schedule == "warmup_linear":
-            steps = int(self.trainer.estimated_stepping_batches)
-            scheduler = LambdaLR(optimizer, lambda step: warmup_linear_factor(step, steps, recipe.warmup))
-            interval = "step"
-        else:
-            scheduler = LambdaLR(optimizer, paper_factor if recipe.schedule == "paper" else lambda _: 1.0)
-            interval = "epoch"
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": interval}}
+    def predict_step(self, batch: tuple[Tensor, ...]) -> Tensor:
+        """Probabilities, with a column for each of `classes`."""
+        return self._answer(batch[0]).softmax(dim=1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        seconds = time.perf_counter() - self.started
-        checkpoint.update(checkpoint_entries(self.recipe.network, self.data, self.settings, seconds))
+        seconds = time.perf_counter() - self._started
+        checkpoint.update(checkpoint_entries(self.architecture, self._record, self.settings, seconds))
+        checkpoint["fibonet"]["temperature"] = self._temperature
+        checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = self._recipe
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        trainer = self._trainer
+        if "fibonet" not in checkpoint:
+            raise FibonetError("This is not a fibonet checkpoint. Give one that a Classifier was saved in.")
+        stored = parse_checkpoint(checkpoint, Path(str((trainer and trainer.ckpt_path) or "The checkpoint")))
+        self._loaded, self._temperature = stored, stored.temperature
+        self._started = time.perf_counter() - stored.seconds
+        if trainer and trainer.state.fn == "fit":
+            self._require_resumable(stored)
+            return
+        # `load_from_checkpoint` has passed these to the constructor, with any of its caller's.
+        given = () if trainer else checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY]
+        for key, value in stored.settings.items():
+            if key.startswith("model.") and (name := key.removeprefix("model.")) not in given:
+                self.hparams[name] = value
+        self.settings = stored.settings
+        if self.architecture != stored.architecture or not _same_shape(self.record, stored.data):
+            self.architecture, self.hparams["network"] = stored.architecture, as_plain(stored.architecture)
+            self._build(stored.data, blank=True)
+        self.record = stored.data
+        # A student answers without the layer that learnt its teacher's features.
+        self.distillation = None
+        checkpoint["state_dict"] = {f"network.{name}": value for name, value in stored.weights.items()}
+        if trainer:
+            self._prepare_scoring()
+
+    @property
+    def _record(self) -> DataRecord:
+        if self.record is None:
+            raise FibonetError("This Classifier has no network yet. Fit it, or load a checkpoint.")
+        return self.record
+
+    @property
+    def _recipe(self) -> dict[str, Any]:
+        return {name: as_plain(value) for name, value in self.hparams.items() if not name.startswith("_")}
+
+    @property
+    def _data(self) -> ScanDataModule:
+        if not isinstance(data := getattr(self.trainer, "datamodule", None), ScanDataModule):
+            raise FibonetError(
+                "A Classifier takes its scans from a ScanDataModule. Give one as `datamodule`."
+            )
+        return data
+
+    def _build(self, record: DataRecord, blank: bool) -> None:
+        self.record = record
+        self.network = self.architecture.assemble(len(record.classes), record.preprocessing.size, blank)
+        vars(self).pop("head", None)
+        # Checking arguments would wait for the GPU at every step.
+        accuracy = MulticlassAccuracy(len(record.classes), average="micro", validate_args=False)
+        self.train_accuracy, self.val_accuracy, self.test_accuracy = (accuracy.clone() for _ in range(3))
+        self.train_loss, self.train_cross_entropy, self.val_loss, self.test_loss = (
+            MeanMetric(nan_strategy="disable") for _ in range(4)
+        )
+
+    def _prepare_scoring(self) -> None:
+        """Without a record, a checkpoint is still to come. Loaders of the user's own are left alone."""
+        data = getattr(self.trainer, "datamodule", None)
+        if self.record and isinstance(data, ScanDataModule):
+            stage = {"validate": "val", "test": "test", "predict": "predict"}[self.trainer.state.fn or ""]
+            hold_out(data, self.record, stage)
+
+    def _require_resumable(self, stored: Checkpoint) -> None:
+        require_same_recipe(stored, self.architecture, self.settings)
+        require_same_data(stored.data, self._record, stored.file)
+
+    def _answer(self, images: Tensor) -> Tensor:
+        """The logits behind the probabilities of `fibonet predict`."""
+        network = Mirrored(self.network) if self.hparams["flip_average"] else self.network
+        return network(as_input(images)).float() / (self._temperature or 1.0)
+
+    def _log_scores(
+        self, part: str, logits: Tensor, targets: Tensor, mean: Metric, loss_name: str = "loss"
+    ) -> None:
+        accuracy = getattr(self, f"{part}_accuracy")
+        accuracy.update(logits.argmax(dim=1), targets)
+        self.log(f"{part}/accuracy", accuracy, on_step=False, on_epoch=True, prog_bar=True)
+        self._log_mean(
+            f"{part}/{loss_name}", mean, F.cross_entropy(logits.float(), targets, reduction="none")
+        )
+
+    def _log_mean(self, name: str, mean: Metric, values: Tensor) -> None:
+        mean.update(values)
+        self.log(name, mean, on_step=False, on_epoch=True)
+
+
+def _architecture(network: object) -> Architecture:
+    """A checkpoint's hyperparameters hold the network as a config names it."""
+    if isinstance(network, Mapping):
+        return Architecture.from_config(network)
+    if not isinstance(network, Architecture):
+        raise FibonetError("Give `network` an Architecture, such as Fibonacci(), which builds the module.")
+    return network
+
+
+def _same_shape(ours: DataRecord | None, theirs: DataRecord) -> bool:
+    return bool(ours and (ours.classes, ours.preprocessing) == (theirs.classes, theirs.preprocessing))
+
+
+def _require_valid(recipe: Mapping[str, Any]) -> None:
+    for name, choices in (("schedule", ScheduleName), ("loss", LossName), ("optimizer", OptimizerName)):
+        if recipe[name] not in get_args(choices):
+            raise FibonetError(f"model.{name} must be one of {', '.join(get_args(choices))}.")
+    for name in ("lr", "weight_decay", "focal_gamma", "teacher_features"):
+        if not recipe[name] >= 0:
+            raise FibonetError(f"model.{name} must not be negative.")
+    for name in ("warmup", "label_smoothing", "teacher_answers"):
+        if not 0 <= recipe[name] <= 1:
+            raise FibonetError(f"model.{name} must be from 0 to 1.")

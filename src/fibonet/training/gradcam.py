@@ -1,7 +1,7 @@
 """Grad-CAM of a few validation scans, drawn as training goes."""
 
 import logging
-from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -20,6 +20,8 @@ from fibonet.runs.history import save_heat
 from fibonet.training.classifier import Classifier
 from fibonet.training.loggers import wandb_loggers
 
+__all__ = ["GradCAMCallback"]
+
 log = logging.getLogger(__name__)
 
 _MOST_SCANS = 32
@@ -27,9 +29,10 @@ _TILE = 128
 _SNAPSHOTS = 5
 
 
-@dataclass
-class HeatTracking:
+class GradCAMCallback(Callback):
     """Grad-CAM of a fixed set of validation scans during training, for their true classes.
+
+    It explains a copy of the network and draws no random number, so training is the same without it.
 
     Args:
         scans: How many to follow. With 0, none.
@@ -37,44 +40,48 @@ class HeatTracking:
         method: gradcam, gradcam++, hirescam, layercam or xgradcam.
         layer: The module to read. By default the network's own choice.
         to_wandb: Also send the pictures, which show the scans, to the run's W&B logger.
+        dirpath: The pictures go into `gradcam/` in this folder. By default the Trainer's `log_dir`.
     """
 
-    scans: int = 8
-    every: int | None = None
-    method: str = DEFAULT_METHOD
-    layer: str | None = None
-    to_wandb: bool = False
-
-    def __post_init__(self) -> None:
-        self.method = method_named(self.method)
-        if not 0 <= self.scans <= _MOST_SCANS:
+    def __init__(
+        self,
+        scans: int = 8,
+        every: int | None = None,
+        method: str = DEFAULT_METHOD,
+        layer: str | None = None,
+        to_wandb: bool = False,
+        dirpath: str | Path | None = None,
+    ) -> None:
+        if not 0 <= scans <= _MOST_SCANS:
             raise FibonetError(f"gradcam.scans must be from 0 to {_MOST_SCANS}.")
-        if self.every is not None and self.every < 1:
+        if every is not None and every < 1:
             raise FibonetError("gradcam.every must be at least 1.")
-
-
-class HeatTracker(Callback):
-    """It explains a copy of the network and draws no random number, so training is the same without it."""
-
-    def __init__(self, settings: HeatTracking, data: ScanDataModule, run: RunFolder) -> None:
-        self.settings = settings
-        self.run = run
-        self.data = data
-        self._possible = True
+        self.scans = scans
+        self.every = every
+        self.method = method_named(method)
+        self.layer = layer
+        self.to_wandb = to_wandb
+        self.dirpath = dirpath
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        data, rows = self.data, _followed_rows(self.data, self.settings.scans)
+        self._possible = self.scans > 0 and trainer.is_global_zero and not trainer.fast_dev_run  # type: ignore[attr-defined]
+        if not self.scans:
+            return
+        data = getattr(trainer, "datamodule", None)
+        if not (isinstance(data, ScanDataModule) and isinstance(pl_module, Classifier)):
+            raise FibonetError("GradCAMCallback needs a Classifier, and a ScanDataModule as `datamodule`.")
+        self._run = RunFolder(Path(self.dirpath or trainer.log_dir or ".").expanduser())
+        rows = _followed_rows(data, self.scans)
         self.images, self.targets = data.scans.images(rows), data.targets[rows].tolist()
         names = english_names(data.record.classes)
         self.labels = [names[target] for target in self.targets]
-        self._possible = trainer.is_global_zero
         # A layer that the user named is checked before any training.
-        if self.settings.layer:
+        if self.layer:
             self._explainer(pl_module)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
-        every = self.settings.every or max(1, -(-(trainer.max_epochs or 0) // _SNAPSHOTS))
+        every = self.every or max(1, -(-(trainer.max_epochs or 0) // _SNAPSHOTS))
         if self._possible and (
             epoch == 1 or epoch % every == 0 or epoch == trainer.max_epochs or trainer.should_stop
         ):
@@ -93,20 +100,20 @@ class HeatTracker(Callback):
         ]
         originals = strip([Image.fromarray(image) for image in self.images], _TILE)
         save_heat(
-            self.run,
+            self._run,
             epoch,
             self.labels,
             f"{METHODS[explainer.method]} at {explainer.layer}",
             originals,
             strip(overlays, _TILE),
         )
-        for logger in wandb_loggers(trainer) if self.settings.to_wandb else ():
+        for logger in wandb_loggers(trainer) if self.to_wandb else ():
             logger.log_image("gradcam", overlays, trainer.global_step, caption=self.labels)
 
     def _explainer(self, module: LightningModule) -> Explainer:
         assert isinstance(module, Classifier)
-        layer = self.settings.layer or module.recipe.network.heat_layer
-        return Explainer(module.network, self.images.shape[-1], self.settings.method, layer)
+        layer = self.layer or module.architecture.heat_layer
+        return Explainer(module.network, self.images.shape[-1], self.method, layer)
 
 
 def _followed_rows(data: ScanDataModule, count: int) -> list[int]:

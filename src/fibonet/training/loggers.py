@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM during a Lightning loop, as Python programs expect them."""
+"""Lightning's manners: what goes to loggers and the terminal, interruptions, and the process's state."""
 
 import logging
 import signal
@@ -9,15 +9,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import torch
 import yaml
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+from lightning.pytorch.utilities.seed import isolate_rng
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
 from numpy.typing import NDArray
 
 from fibonet.data.manifests.catalogue import english_names
-from fibonet.environment import log_level
+from fibonet.environment import environment, log_level
 from fibonet.errors import FibonetError
 
 log = logging.getLogger(__name__)
@@ -87,3 +89,20 @@ def interruptible(advice: str) -> Iterator[None]:
             signal.signal(signal.SIGINT, handler)
         log.warning("Interrupted. %s", advice)
         raise KeyboardInterrupt from None
+
+
+@contextmanager
+def isolated_training() -> Iterator[None]:
+    """Seeding and a Trainer change settings of the whole process. This puts them back."""
+    deterministic = torch.are_deterministic_algorithms_enabled()
+    warn_only, benchmark = (
+        torch.is_deterministic_algorithms_warn_only_enabled(),
+        torch.backends.cudnn.benchmark,
+    )
+    variables = dict.fromkeys(("PL_GLOBAL_SEED", "PL_SEED_WORKERS", "CUBLAS_WORKSPACE_CONFIG"))
+    try:
+        with isolate_rng(include_cuda=torch.cuda.is_initialized()), environment(**variables):
+            yield
+    finally:
+        torch.use_deterministic_algorithms(deterministic, warn_only=warn_only)
+        torch.backends.cudnn.benchmark = benchmark

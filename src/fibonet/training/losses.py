@@ -1,4 +1,4 @@
-"""Cross-entropy and its class-weighted forms."""
+"""The losses: cross-entropy, its class-weighted forms, and a student's."""
 
 from collections.abc import Sequence
 from typing import Literal, cast
@@ -11,7 +11,10 @@ LossName = Literal["plain", "weighted", "balanced", "focal"]
 
 
 class Distillation(nn.Module):
-    """A teacher knows its training labels by heart, so most of what it adds lies in its features."""
+    """Learning from a teacher's answers (Hinton et al. 2015) and from its features (Romero et al. 2015).
+
+    A teacher knows its training labels by heart, so most of what it adds lies in its features.
+    """
 
     def __init__(
         self, student: nn.Module, head: str, teacher_width: int, answers: float, features: float

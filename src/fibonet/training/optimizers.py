@@ -1,14 +1,16 @@
-"""Muon (Jordan et al. 2024) for convolutions, in one optimiser with AdamW for everything else.
+"""The optimisers and learning-rate schedules."""
 
-`torch.optim.Muon` takes matrices only, and iterates in bfloat16, which most CPUs emulate slowly.
-"""
-
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from lightning.pytorch import Trainer
+from lightning.pytorch.cli import ReduceLROnPlateau, instantiate_class
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
+OptimizerName = Literal["auto", "muon", "adamw"]
 ScheduleName = Literal["warmup_linear", "paper", "constant"]
 _PAPER_FLAT_EPOCHS = 13
 _PAPER_DECAY = 0.9
@@ -22,6 +24,39 @@ _UPDATE_SIZE = 0.3
 _MOST_FILTERS = 256
 
 
+def optimizer_config(
+    parameters: list[nn.Parameter],
+    recipe: Mapping[str, Any],
+    replacements: Mapping[str, dict[str, Any]],
+    trainer: Trainer,
+) -> OptimizerLRSchedulerConfig:
+    """`recipe` has a `Classifier`'s arguments. `replacements` may name another optimizer or lr_scheduler."""
+    if "optimizer" in replacements:
+        optimizer = instantiate_class((parameters,), replacements["optimizer"])
+    else:
+        optimizer = (Muon if recipe["optimizer"] == "muon" else torch.optim.AdamW)(
+            [
+                {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe["weight_decay"]},
+                {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+            ],
+            lr=recipe["lr"],
+            # In mixed precision a fused optimiser cannot be clipped, and gets its gradients still scaled.
+            fused=not (trainer.gradient_clip_val or trainer.precision == "16-mixed"),
+        )
+    schedule: Any = {"interval": "epoch"}
+    if "lr_scheduler" in replacements:
+        scheduler = instantiate_class(optimizer, replacements["lr_scheduler"])
+        if isinstance(scheduler, ReduceLROnPlateau):
+            schedule["monitor"] = scheduler.monitor
+    elif recipe["schedule"] == "warmup_linear":
+        steps = int(trainer.estimated_stepping_batches)
+        scheduler = LambdaLR(optimizer, lambda step: warmup_linear_factor(step, steps, recipe["warmup"]))
+        schedule["interval"] = "step"
+    else:
+        scheduler = LambdaLR(optimizer, paper_factor if recipe["schedule"] == "paper" else lambda _: 1.0)
+    return {"optimizer": optimizer, "lr_scheduler": schedule | {"scheduler": scheduler}}
+
+
 def paper_factor(epoch: int) -> float:
     """Epochs count from 0: the first 13 keep the rate, and each later one takes 0.9 of the last."""
     return _PAPER_DECAY ** max(0, epoch + 1 - _PAPER_FLAT_EPOCHS)
@@ -33,7 +68,11 @@ def warmup_linear_factor(step: int, steps: int, warmup: float) -> float:
 
 
 class Muon(torch.optim.AdamW):
-    """Takes AdamW's arguments. A convolution follows its momentum, made equally long in all directions."""
+    """Muon (Jordan et al. 2024) for convolutions, and AdamW, whose arguments it takes, for everything else.
+
+    A convolution follows its momentum, made equally long in all directions. `torch.optim.Muon` takes matrices
+    only, and iterates in bfloat16, which most CPUs emulate slowly.
+    """
 
     @torch.no_grad()
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+import yaml
 
-from fibonet.config.files import load_plain
 from fibonet.data.batches import TeacherOutputs
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.record import DataRecord
+from fibonet.data.splitting.splits import PARTS, Split
 from fibonet.data.splitting.summary import summarise
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated
@@ -20,7 +22,6 @@ from fibonet.features.embedding import NetworkExtractor
 from fibonet.features.extractor import Extractor, oriented_scans
 from fibonet.inference.loading import load_predictor
 from fibonet.inference.network import NetworkPredictor
-from fibonet.inference.vectors import VectorPredictor
 from fibonet.models.hardware import has_native_bf16
 from fibonet.models.probing import head_of
 from fibonet.runs.folder import RunFolder
@@ -35,9 +36,8 @@ _FEATURES_ONLY = (
 
 def teacher_folder(path: Path) -> RunFolder:
     run = RunFolder.holding(path) if path.suffix == ".ckpt" else RunFolder(path)
-    if not (
-        run and run.started and run.finished and load_plain(run.config).keys() & {"trainer", "extractors"}
-    ):
+    settings = yaml.safe_load(run.config.read_bytes()) if run and run.started and run.finished else {}
+    if not (run and settings.keys() & {"trainer", "extractors"}):
         raise FibonetError(f"{path} cannot teach. Give --teacher a finished run of `fit` or `ensemble`.")
     return run
 
@@ -56,11 +56,10 @@ def require_same_series(teacher: RunFolder, data: ScanDataModule) -> None:
 class Teacher:
     def __init__(self, path: Path, device: torch.device) -> None:
         self.path = path
-        predictor = load_predictor(path, str(device))
-        assert isinstance(predictor, NetworkPredictor | VectorPredictor)
-        self._predictor = predictor
+        # A network or an ensemble, as `teacher_folder` has checked.
+        self._predictor: Any = load_predictor(path, str(device))
 
-    def teach(self, data: ScanDataModule) -> None:
+    def teach(self, data: ScanDataModule, resumed: bool) -> None:
         """Gives `data` the teacher's split, as any other would test the student on what it was told."""
         known = self._predictor.data
         try:
@@ -69,6 +68,8 @@ class Teacher:
             raise FibonetError(f"The teacher {self.path}: {error}") from error
         if known.classes != data.manifest.classes:
             raise FibonetError(f"The data has classes that the teacher {self.path} lacks. Give its own data.")
+        if not resumed:
+            self._require_true_labels(data, split)
         notes = [_FEATURES_ONLY] if known.refit else []
         data.split = replace(split, notes=[*split.notes, *notes])
         record = DataRecord.of(data.source, data.cohort, split)
@@ -82,29 +83,44 @@ class Teacher:
         )
 
         rows = split.rows("train")
-        vectors = {own.key: extract(own, oriented_scans(data.cohort, rows)) for own in self._extractors}
+        vectors = {
+            extractor.key: extract(extractor, oriented_scans(data.cohort, rows))
+            for extractor in self._extractors
+        }
         answers = None if known.refit else self._answers(vectors)
         features = np.hstack([_standardised(vectors.pop(key)) for key in list(vectors)])
-        data.lesson = TeacherOutputs(np.array(rows), features, answers)
+        data.teacher_outputs = TeacherOutputs(np.array(rows), features, answers)
+
+    def _require_true_labels(self, data: ScanDataModule, split: Split) -> None:
+        """A teacher from before empty masks were left out would pass its split, with those slices, on."""
+        if data.source.version == 1:
+            scans = data.source.with_true_labels(data.manifest).scans
+            if count := sum(scans[row].split == "excluded" for row in split.rows(*PARTS)):
+                raise FibonetError(
+                    f"The teacher {self.path} took {count} slices with empty masks for tumours. "
+                    "Train it again."
+                )
 
     @cached_property
     def _extractors(self) -> list[Extractor]:
-        own = self._predictor
-        if isinstance(own, VectorPredictor):
-            return list(own.extractors)
-        architecture, weights = own.checkpoint.architecture, own.checkpoint.weights
-        bf16 = has_native_bf16(own.device)
-        return [NetworkExtractor("Teacher", architecture, own.preprocessing, own.device, bf16, weights)]
+        teacher = self._predictor
+        if not isinstance(teacher, NetworkPredictor):
+            return list(teacher.extractors)
+        architecture, weights = teacher.checkpoint.architecture, teacher.checkpoint.weights
+        bf16 = has_native_bf16(teacher.device)
+        return [
+            NetworkExtractor("Teacher", architecture, teacher.preprocessing, teacher.device, bf16, weights)
+        ]
 
     def _answers(self, vectors: Mapping[str, Vectors]) -> Probabilities:
-        own = self._predictor
-        if isinstance(own, VectorPredictor):
-            return own.predict_vectors(vectors)
+        teacher = self._predictor
+        if not isinstance(teacher, NetworkPredictor):
+            return teacher.predict_vectors(vectors)
         (features,) = vectors.values()
-        head = own.network.get_submodule(head_of(own.network, own.preprocessing.size))
+        head = teacher.network.get_submodule(head_of(teacher.network, teacher.preprocessing.size))
         with torch.inference_mode():
-            logits = head(torch.from_numpy(features).to(own.device))
-        return calibrated(logits.cpu().numpy(), own.checkpoint.temperature or 1.0)
+            logits = head(torch.from_numpy(features).to(teacher.device))
+        return calibrated(logits.cpu().numpy(), teacher.checkpoint.temperature or 1.0)
 
 
 def _standardised(vectors: Vectors) -> Vectors:

@@ -5,13 +5,11 @@ from typing import Any
 
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ProgressBar
-from lightning.pytorch.plugins import LayerSync
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from fibonet.errors import FibonetError
 from fibonet.models.hardware import fastest_precision, pick_device
 from fibonet.runs.folder import RunFolder
-from fibonet.training.callbacks import ActivationKeepingSync, NormWarmup, Resumption
 from fibonet.training.classifier import METRICS
 from fibonet.training.recording import CheckpointKeeper, EpochProgress, History
 
@@ -28,12 +26,8 @@ def build_trainer(settings: dict[str, Any], run: RunFolder, watchers: Sequence[C
     if settings["logger"] in (None, True):
         settings["logger"] = False
 
-    if settings["sync_batchnorm"]:
-        plugins = _as_list(settings["plugins"])
-        if not any(isinstance(plugin, LayerSync) for plugin in plugins):
-            settings["plugins"] = [*plugins, ActivationKeepingSync()]
-
-    callbacks = _as_list(settings["callbacks"])
+    given = settings["callbacks"] or []
+    callbacks = [given] if isinstance(given, Callback) else list(given)
     if settings["enable_progress_bar"] is not False and not any(
         isinstance(c, ProgressBar) for c in callbacks
     ):
@@ -44,10 +38,12 @@ def build_trainer(settings: dict[str, Any], run: RunFolder, watchers: Sequence[C
             raise FibonetError(f"No metric is named {monitor!r}. Monitor one of {', '.join(METRICS)}.")
     if settings["accumulate_grad_batches"] < 1:
         raise FibonetError("trainer.accumulate_grad_batches must be at least 1.")
-    callbacks += [Resumption(), NormWarmup(), History(run.history), *watchers, CheckpointKeeper(run)]
-    settings |= {"callbacks": callbacks, "default_root_dir": run.path}
-    # The data module shares out each batch itself.
-    settings["use_distributed_sampler"] = False
+    # `fit` logs its whole config itself.
+    settings |= {"callbacks": callbacks, "default_root_dir": run.path, "enable_autolog_hparams": False}
+    if settings["fast_dev_run"]:
+        settings["enable_checkpointing"] = False
+    else:
+        callbacks += [History(run.history), *watchers, CheckpointKeeper(run)]
 
     try:
         trainer = Trainer(**settings)
@@ -56,7 +52,3 @@ def build_trainer(settings: dict[str, Any], run: RunFolder, watchers: Sequence[C
     if trainer.max_epochs == 0 or (trainer.max_epochs in (None, -1) and trainer.max_steps < 1):
         raise FibonetError("Set --trainer.max_epochs to 1 or more.")
     return trainer
-
-
-def _as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list) else [given] if given else []

@@ -6,18 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-from lightning.pytorch import Callback, Trainer, seed_everything
-from lightning.pytorch.utilities.seed import isolate_rng
+from lightning.pytorch import Trainer, seed_everything
 
-from fibonet.config.fit import FitConfig, require_one_device, trainer_of
+from fibonet.config.fit import FitConfig, is_storable, require_one_device, trainer_of
 from fibonet.config.parser import config_flags
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.grouping import groups
-from fibonet.data.preprocessing import VERSION
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.split_file import save_split
-from fibonet.environment import environment
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated, fit_temperature
 from fibonet.evaluation.results import Result, announce, describe, save_result
@@ -28,46 +24,14 @@ from fibonet.runs.folder import RunFolder
 from fibonet.runs.history import read_curves
 from fibonet.runs.predictions import Probabilities, RepeatAndFold
 from fibonet.storage import PathLike, require_outside
-from fibonet.training.callbacks import FactoredHead
-from fibonet.training.classifier import Classifier, Recipe
-from fibonet.training.gradcam import HeatTracker
-from fibonet.training.launch import fit_in_new_process, would_fork
-from fibonet.training.loggers import interruptible, log_scores, logging_to, quiet_lightning
+from fibonet.training.classifier import Classifier
+from fibonet.training.launch import fit_in_new_process, names_forking, would_fork
+from fibonet.training.loggers import interruptible, isolated_training, log_scores, logging_to, quiet_lightning
 from fibonet.training.series import run_series
-from fibonet.training.teacher import Teacher, require_same_series, teacher_folder
+from fibonet.training.teacher import Teacher, require_same_series
 from fibonet.training.trainer import build_trainer
 
 log = logging.getLogger(__name__)
-
-
-def adopt_stored_split(stored: Checkpoint, data: ScanDataModule, config: FitConfig) -> None:
-    """Drawing it again could give another one: the grouping rule or the folder may have changed since."""
-    regrouped = stored.data.split["grouping_version"] != groups.VERSION
-    if config.keeps_resumed_split or (regrouped and not config.resumed and not data.plan.file):
-        data.split = stored.data.restore_split(data.cohort)
-
-
-def require_resumable(stored: Checkpoint, module: Classifier, trainer: Trainer, run: RunFolder) -> None:
-    was, is_now = stored.data.preprocessing, module.data.preprocessing
-    for what, then, now in (
-        ("network", stored.architecture, module.recipe.network),
-        (f"data.image_size ({was.size})", was.size, is_now.size),
-        (f"data.crop ({was.crop})", was.crop, is_now.crop),
-        # On another split, images that the checkpoint has learnt would be tested.
-        ("set of scans or split", stored.data.split["identity"], module.data.split["identity"]),
-        # The stored optimiser and schedule would silently beat these.
-        *((f"{name} ({value})", value, module.settings.get(name)) for name, value in stored.settings.items()),
-    ):
-        if then != now:
-            raise FibonetError(
-                f"{stored.file} was trained with a different {what}. Resume with its own config and data, "
-                "or leave out --ckpt_path to start afresh."
-            )
-    # In its own folder, a run with no epoch left can still be scored.
-    at_home = stored.file.parent.resolve() == run.checkpoints.resolve()
-    needed = stored.epochs if at_home else stored.epochs + 1
-    if trainer.max_epochs is not None and 0 <= trainer.max_epochs < needed:
-        raise FibonetError(f"{stored.file} has trained {stored.epochs} epochs. Raise --trainer.max_epochs.")
 
 
 def fit(config: PathLike | None = None, **overrides: Any) -> Result:
@@ -76,54 +40,68 @@ def fit(config: PathLike | None = None, **overrides: Any) -> Result:
 
 
 def run_fit(config: FitConfig) -> Result:
-    # Training seeds the process's random numbers, and Lightning notes the seed in the environment.
-    seed = str(config.values.seed_everything)
-    with (
-        isolate_rng(include_cuda=torch.cuda.is_initialized()),
-        environment(PL_GLOBAL_SEED=seed, PL_SEED_WORKERS="0"),
-    ):
-        return _fit(config)
-
-
-def _fit(config: FitConfig) -> Result:
     output = Path(config.values.output).expanduser() if config.values.output else None
     run, resumed = RunFolder(output) if output else RunFolder.fresh(), config.resumed
     if resumed and not resumed.finished and (output is None or output.resolve() == resumed.path.resolve()):
         run = resumed
     require_outside(run.path, config.values.data.root)
-    if config.is_series:
-        return _fit_series(config, run)
-    if would_fork(config) and trainer_of(config).world_size > 1:
-        return fit_in_new_process(config, run)
-    with quiet_lightning():
-        job = _Job.of(config, run)
+    with isolated_training():
+        if config.values.trainer.fast_dev_run:
+            return _try_briefly(config, run)
+        return _fit_series(config, run) if config.is_series else _fit_one(config, run)
+
+
+def _fit_one(config: FitConfig, run: RunFolder) -> Result:
+    if would_fork(config.values.trainer.strategy) and trainer_of(config).world_size > 1:
+        return _fit_apart(config, run)
+    job = _Job.of(config, run)
     if not job.trainer.is_global_zero:
         # With many devices, the first process alone keeps the run folder, and scores.
         logging.getLogger("fibonet").setLevel(logging.ERROR)
-        job.follow()
+        job.train_only()
         raise SystemExit(0)
     with run.claimed():
-        if run is not resumed:
+        if run is not config.resumed:
             run.require_unused()
-        return job.lead()
+        return job.train_and_score()
+
+
+def _fit_apart(config: FitConfig, run: RunFolder) -> Result:
+    settings = config.to_yaml()
+    if "__main__." in settings or not all(map(is_storable, vars(config.values.trainer).values())):
+        raise FibonetError(
+            "Several devices train in new processes, which cannot see this notebook's classes and objects. "
+            "Put the classes in a module and give callbacks by class_path, or set trainer.devices to 1."
+        )
+    flags = [f"--ckpt_path={config.ckpt_path}"] if config.ckpt_path else []
+    if names_forking(config.values.trainer.strategy):
+        flags.append("--trainer.strategy=auto")
+    return fit_in_new_process(settings, flags, run)
 
 
 def _fit_series(config: FitConfig, run: RunFolder) -> Result:
     def fit_member(place: RepeatAndFold, plan: SplitPlan, member: RunFolder) -> None:
-        with quiet_lightning():
-            job = _Job.of(config.for_member(place, plan, member), member, data.preprocessing.version)
-        job.lead()
+        _Job.of(config.for_member(place, plan, member), member).train_and_score()
 
     device = require_one_device(config, "A series", "Train each fold as a job of its own, with --data.fold")
+    if not config.values.teacher:
+        config.version = preprocessing_version(run)
     data = config.instantiate().data
-    teacher = RunFolder(Path(config.values.teacher)) if config.values.teacher else None
-    data.adopt_version(preprocessing_version(teacher or run))
-    if teacher:
-        require_same_series(teacher, data)
+    if config.values.teacher:
+        require_same_series(RunFolder(Path(config.values.teacher)), data)
     with run.claimed():
         return run_series(
             run, config.to_yaml(), data.cohort, data.plan, fit_member, FitConfig.restate, str(device)
         )
+
+
+def _try_briefly(config: FitConfig, run: RunFolder) -> Result:
+    """Lightning's `fast_dev_run`, on the first split of a series. It writes and scores nothing."""
+    if config.is_series:
+        place, plan = next(iter(config.instantiate().data.plan.members().items()))
+        config = config.for_member(place, plan, RunFolder.fresh())
+    _Job.of(config, run).train_only()
+    return Result({}, None, None)
 
 
 @dataclass
@@ -132,47 +110,39 @@ class _Job:
 
     config: FitConfig
     run: RunFolder
-    recipe: Recipe
+    model: Classifier
     data: ScanDataModule
     trainer: Trainer
     stored: Checkpoint | None
     started: float
 
     @classmethod
-    def of(cls, config: FitConfig, run: RunFolder, version: int = VERSION) -> _Job:
+    def of(cls, config: FitConfig, run: RunFolder) -> _Job:
         started, settings = time.perf_counter(), config.values
         seed_everything(settings.seed_everything, verbose=False)
-        stored = read_checkpoint(config.ckpt_path) if config.ckpt_path else None
-        if stored and settings.model.optimizer == "auto":
-            settings.model.optimizer = stored.settings["model.optimizer"]
-        if stored and settings.model.flip_average is None:
-            settings.model.flip_average = stored.settings["model.flip_average"]
-        recipe, data, trainer_settings, tracking = config.instantiate()
-        if stored:
-            version = stored.data.preprocessing.version
-        elif settings.teacher:
-            version = preprocessing_version(teacher_folder(Path(settings.teacher)))
-        data.adopt_version(version)
-        callbacks: list[Callback] = [FactoredHead(data.manifest.classes)] if recipe.factors else []
-        if tracking.scans:
-            callbacks.append(HeatTracker(tracking, data, run))
-        trainer = build_trainer(trainer_settings, run, callbacks)
+        if stored := read_checkpoint(config.ckpt_path) if config.ckpt_path else None:
+            config.follow_checkpoint(stored)
+            started -= stored.seconds
+        with quiet_lightning():
+            model, data, trainer_settings, gradcam = config.instantiate()
+            gradcam.dirpath = run.path
+            trainer = build_trainer(trainer_settings, run, [gradcam])
         if data.batch_size < 2 * trainer.world_size:
             raise FibonetError("The devices share each batch. Raise data.batch_size to 2 or more for each.")
-        return cls(config, run, recipe, data, trainer, stored, started - (stored.seconds if stored else 0))
+        return cls(config, run, model, data, trainer, stored, started)
 
-    def follow(self) -> None:
+    def train_only(self) -> None:
         with quiet_lightning():
-            self._train(self._module())
+            self._prepare()
+            self._train()
 
-    def lead(self) -> Result:
+    def train_and_score(self) -> Result:
         run, data, trainer, settings = self.run, self.data, self.trainer, self.config.values
         with quiet_lightning():
-            module = self._module()
+            self._prepare()
             notes = [*data.manifest.notes, *data.split.notes]
             announce(data.record, notes)
-            if self.stored:
-                require_resumable(self.stored, module, trainer, run)
+            self._require_epochs_left()
             run.write_config(self.config.to_yaml())
             save_split(run.split, data.manifest, data.split.groups, data.split.parts)
             where = (
@@ -180,7 +150,7 @@ class _Job:
             )
             log.info("Training on %s in %s, into %s", where, trainer.precision, run.path)
             with logging_to(trainer, self.config.to_yaml()):
-                self._train(module)
+                self._train()
 
                 # There is no best epoch when validation never ran.
                 kept = settings.keep if run.checkpoint(settings.keep).exists() else "last"
@@ -194,32 +164,51 @@ class _Job:
                     scored_set = ScoredSet.of(data.cohort, rows, predictor.classes, probabilities, training)
                     metrics[part] = score(scored_set)
                     log_scores(trainer, part, metrics[part])
-
-        metrics["checkpoint"] = kept
-        metrics["flip_average"] = predictor.checkpoint.settings["model.flip_average"]
-        metrics["temperature"] = predictor.checkpoint.temperature
-        shown = read_curves(run)[0]["val/accuracy"] if run.history.exists() else {}
-        metrics["training"] = {
-            "epoch": predictor.checkpoint.epochs,
-            "epochs": epochs,
-            "val_accuracy": shown.get(predictor.checkpoint.epochs),
-            "parameters": sum(parameter.numel() for parameter in module.network.parameters()),
-            "device": trainer.strategy.root_device.type,
-            "precision": trainer.precision,
-            "seconds": round(time.perf_counter() - self.started, 1),
-        }
+        metrics |= {"checkpoint": kept} | self._describe_training(predictor.checkpoint, epochs)
         return save_result(run, metrics, scored_set, save_predictions=settings.score_test)
 
-    def _module(self) -> Classifier:
-        if self.stored:
-            adopt_stored_split(self.stored, self.data, self.config)
-        if teacher := self.config.values.teacher:
-            Teacher(Path(teacher), self.trainer.strategy.root_device).teach(self.data)
-        return Classifier(self.recipe, self.data, self.started, resumed=self.stored is not None)
+    def _prepare(self) -> None:
+        config, data, stored = self.config, self.data, self.stored
+        if stored:
+            # Drawing the split again could give another: the grouping rule or the folder may have changed.
+            regrouped = stored.data.split["grouping_version"] != groups.VERSION
+            if config.keeps_resumed_split or (regrouped and not config.resumed and not data.plan.file):
+                data.split = stored.data.restore_split(data.cohort)
+        if teacher := config.values.teacher:
+            Teacher(Path(teacher), self.trainer.strategy.root_device).teach(data, resumed=bool(stored))
+        if "optimizer" in self.model.replacements:
+            log.info("--optimizer takes the place of model.optimizer, model.lr and model.weight_decay.")
+        self.model.prepare_training(data, stored)
 
-    def _train(self, module: Classifier) -> None:
+    def _require_epochs_left(self) -> None:
+        if (stored := self.stored) and (most := self.trainer.max_epochs) is not None:
+            # In its own folder, a run with no epoch left can still be scored.
+            at_home = stored.file.parent.resolve() == self.run.checkpoints.resolve()
+            if 0 <= most < (stored.epochs if at_home else stored.epochs + 1):
+                raise FibonetError(
+                    f"{stored.file} has trained {stored.epochs} epochs. Raise --trainer.max_epochs."
+                )
+
+    def _train(self) -> None:
+        checkpoint = self.config.ckpt_path
         with interruptible(f"Continue with `fibonet fit --ckpt_path {self.run.path}`."):
-            self.trainer.fit(module, datamodule=self.data, ckpt_path=self.config.ckpt_path, weights_only=True)
+            self.trainer.fit(self.model, datamodule=self.data, ckpt_path=checkpoint, weights_only=True)
+
+    def _describe_training(self, kept: Checkpoint, epochs: int) -> dict[str, Any]:
+        shown = read_curves(self.run)[0]["val/accuracy"] if self.run.history.exists() else {}
+        return {
+            "flip_average": kept.settings["model.flip_average"],
+            "temperature": kept.temperature,
+            "training": {
+                "epoch": kept.epochs,
+                "epochs": epochs,
+                "val_accuracy": shown.get(kept.epochs),
+                "parameters": sum(parameter.numel() for parameter in self.model.network.parameters()),
+                "device": self.trainer.strategy.root_device.type,
+                "precision": self.trainer.precision,
+                "seconds": round(time.perf_counter() - self.started, 1),
+            },
+        }
 
 
 def _calibrate(

@@ -10,6 +10,7 @@ from typing import Any
 from fibonet.config.files import located
 from fibonet.config.sweep import SweepConfig, as_word
 from fibonet.errors import FibonetError, some
+from fibonet.inference.checkpoint import preprocessing_version
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.history import read_curves
 from fibonet.storage import PathLike, require_outside, write_text
@@ -56,6 +57,9 @@ def run_sweep(
     folder = Path(output).expanduser() if output else RunFolder.fresh().path
     require_outside(folder, config.shared.values.data.root)
     with RunFolder(folder).claimed():
+        # A sweep that an earlier release began goes on reading the scans as it did.
+        versions = [preprocessing_version(RunFolder(trial)) for trial in folder.glob("trial-*")]
+        config.shared.version = min([config.shared.version, *versions])
         return _run_trials(config, Ledger(folder, config.identity), count)
 
 
