@@ -28,7 +28,7 @@ def weights(result):
 
 def taught(teacher):
     data = FitConfig([f"--teacher={teacher}"]).instantiate().data
-    Teacher(teacher, "cpu").teach(data)
+    Teacher(teacher, "cpu").teach(data, resumed=False)
     return data
 
 
@@ -60,24 +60,24 @@ def test_a_student_takes_the_data_and_the_split_and_then_stands_alone(teacher, t
 
 
 @pytest.mark.parametrize("kind", ["teacher", "ensemble"])
-def test_the_lesson_is_the_teachers_answer_for_each_training_scan(kind, request):
+def test_the_teacher_answers_for_each_training_scan(kind, request):
     folder = request.getfixturevalue(kind).folder
     data = taught(folder)
     rows = data.split.rows("train")
     expected = fibonet.load_predictor(folder).predict_files([data.manifest.files[row] for row in rows])
-    assert data.lesson.rows.tolist() == rows
-    np.testing.assert_allclose(data.lesson.answers, expected, atol=0.05)
-    assert np.square(data.lesson.features).mean() == pytest.approx(1, abs=1e-3)
+    assert data.teacher_outputs.rows.tolist() == rows
+    np.testing.assert_allclose(data.teacher_outputs.answers, expected, atol=0.05)
+    assert np.square(data.teacher_outputs.features).mean() == pytest.approx(1, abs=1e-3)
 
 
-def test_each_image_of_a_batch_comes_with_its_own_lesson(teacher):
+def test_each_image_of_a_batch_comes_with_its_own_teacher_outputs(teacher):
     data = taught(teacher.folder)
     data.augmentation = None
-    places = {data.scans.images(row).tobytes(): place for place, row in enumerate(data.lesson.rows)}
+    places = {data.scans.images(row).tobytes(): place for place, row in enumerate(data.teacher_outputs.rows)}
     images, _, features, answers = next(iter(data.train_dataloader()))
     own = [places[image.numpy().tobytes()] for image in images]
-    np.testing.assert_array_equal(answers, data.lesson.answers[own])
-    np.testing.assert_array_equal(features, data.lesson.features[own])
+    np.testing.assert_array_equal(answers, data.teacher_outputs.answers[own])
+    np.testing.assert_array_equal(features, data.teacher_outputs.features[own])
 
 
 def test_a_refitted_ensemble_passes_on_nothing_of_the_validation_set(ensemble):
