@@ -16,10 +16,10 @@ import fibonet
 from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import draw_phantom
 from fibonet.data.preprocessing import VERSION
+from fibonet.readers.base import UnreadableImage
+from fibonet.readers.formats import read_volume
 from fibonet.readers.inputs import find_inputs
-from fibonet.readers.pictures import UnreadableImage
-from fibonet.readers.slices import read_slice, read_stack
-from fibonet.readers.volumes import read_volume
+from fibonet.readers.reading import read_slice, read_stack
 
 SLICE = draw_phantom("ring_lesion", 0, size=40)[0][:, 4:].astype(np.uint16) + 1
 VOXELS = np.random.default_rng(0).integers(1, 999, (5, 6, 7), np.uint16)

@@ -18,11 +18,11 @@ from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.inference.predictor import volume_probabilities
-from fibonet.readers import archives, volumes
-from fibonet.readers.pictures import UnreadableImage
-from fibonet.readers.slices import read_slice
+from fibonet.readers import archives, base, formats
+from fibonet.readers.base import UnreadableImage
+from fibonet.readers.reading import read_slice
 
-SLICE, MASK = (own[:, 4:] for own in draw_phantom("ring_lesion", 0, size=64))
+SLICE, MASK = (pixels[:, 4:] for pixels in draw_phantom("ring_lesion", 0, size=64))
 
 
 def write_nifti(file, slices):
@@ -152,8 +152,8 @@ def test_a_few_slices_with_a_tumour_decide_a_volume():
 
 def zipped(files):
     with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, own in files.items():
-            archive.writestr(name, own)
+        for name, member in files.items():
+            archive.writestr(name, member)
     return content.getvalue()
 
 
@@ -219,7 +219,7 @@ def test_limits_and_damage_are_named(write_dicom, tmp_path, monkeypatch):
     file.write_bytes(file.read_bytes()[:-500])
     with pytest.raises(UnreadableImage, match=r"^damaged DICOM$"):
         read_slice(file)
-    monkeypatch.setattr(volumes, "MAX_VOXELS", 1000)
+    monkeypatch.setattr(base, "MAX_VOXELS", 1000)
     write_nifti(tmp_path / "big.nii", head("no_lesion", 0))
     with pytest.raises(UnreadableImage, match="limit of 1,000 voxels"):
         read_slice(tmp_path / "big.nii#001")
@@ -232,8 +232,8 @@ def test_the_real_samples(real_data, trained):
     assert (len(series.paths), series.paths[-1]) == (11, str(real_data / "dicom"))
     (scan,) = real_data.glob("brats-2018/*/*/*t1ce.nii.gz")
     oracle = SimpleITK.GetArrayFromImage(SimpleITK.DICOMOrient(SimpleITK.ReadImage(scan), "LPS"))
-    np.testing.assert_array_equal(volumes.read_volume(scan), oracle)
-    mask = volumes.read_volume(scan.with_name(scan.name.replace("t1ce", "seg")))
+    np.testing.assert_array_equal(formats.read_volume(scan), oracle)
+    mask = formats.read_volume(scan.with_name(scan.name.replace("t1ce", "seg")))
     assert len(Source(str(real_data / "brats-2018")).load().scans) == mask.any(axis=(1, 2)).sum()
 
 
@@ -278,7 +278,7 @@ def test_a_subjects_sequences_share_a_patient(tmp_path, pattern):
 )
 def test_masks_find_their_scans_and_are_never_scans(tmp_path, scan, mask, other):
     manifest = Source(str(touched(tmp_path, [scan, mask, other]))).load()
-    assert [(own.path, own.mask) for own in manifest.scans] == [
+    assert [(row.path, row.mask) for row in manifest.scans] == [
         (f"{scan}#00{n}", f"{mask}#00{n}") for n in (1, 2)
     ]
     assert other in manifest.notes[0]
@@ -303,7 +303,7 @@ def test_thick_coronal_slices_keep_their_plane(tmp_path):
         nibabel.Nifti1Image(stack.transpose(2, 0, 1)[::-1, ::-1, ::-1], np.diag([1, 6, 1, 1])),
         tmp_path / "a.nii",
     )
-    np.testing.assert_array_equal(volumes.read_volume(tmp_path / "a.nii"), stack)
+    np.testing.assert_array_equal(formats.read_volume(tmp_path / "a.nii"), stack)
 
 
 def test_each_nested_archive_gets_its_own_folder(write_dicom, tmp_path):

@@ -7,7 +7,7 @@ from PIL import Image
 
 from fibonet.data.phantoms import draw_phantom
 from fibonet.data.preprocessing import Preprocessing
-from fibonet.readers.pictures import UnreadableImage
+from fibonet.readers.base import UnreadableImage
 
 SLICE = draw_phantom("ring_lesion", patient=1, size=120)[0][:, 10:]
 DEEP = SLICE.astype(np.uint16)

@@ -13,9 +13,8 @@ import pydicom
 import pytest
 from PIL import Image
 
-from fibonet.readers.files import list_files
+from fibonet.readers.files import list_files, survey_files
 from fibonet.readers.pictures import decode_grey
-from fibonet.readers.probing import dicom_headers
 from fibonet.readers.quiet import quietly
 from fibonet.readers.reading import Reader
 
@@ -43,7 +42,7 @@ def test_odd_header_values_are_not_quoted(tmp_path, caplog):
     with pytest.warns(UserWarning, match="SECRET"):
         assert pydicom.dcmread(file).SeriesInstanceUID
     with nothing_said_or_changed(caplog):
-        assert dicom_headers([file])
+        assert survey_files([file]).headers
         assert len(list(Reader([file] * 100, len, ""))) == 100
 
 
@@ -73,6 +72,6 @@ def test_other_threads_are_still_heard(caplog):
 def test_importing_adds_no_filter():
     script = (
         "import warnings, numpy, PIL.Image; before = list(warnings.filters); "
-        "import fibonet.data.dicom, fibonet.data.images; assert warnings.filters == before"
+        "import fibonet.readers.dicom, fibonet.readers.pictures; assert warnings.filters == before"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fibonet.errors import FibonetError
+from fibonet.readers.base import VERSION
 from fibonet.readers.pictures import decode_grey
 
 # Above a scan's background noise, and below its tissue.
@@ -15,9 +16,6 @@ _THRESHOLD = 25
 _BLUR = (5, 5)
 _OPENINGS = 2
 _HEAD_SHARE = 0.9
-# Checkpoints carry this. Whatever changes a pixel, or which slices are used, needs a new version beside
-# the old. Version 1 takes DICOM frames as they are stored, and keeps scouts and slices with empty masks.
-VERSION = 2
 # Caches know a slice by its bytes, and from those on the versions agree so far.
 _CACHE_VERSION = 1
 THUMBNAIL_SIZE = 32
@@ -81,7 +79,8 @@ class Preprocessing:
     @property
     def key(self) -> str:
         """Equal where the same bytes give the same pixels."""
-        return f"{self.size}px{'-cropped' * self.crop}-v{_CACHE_VERSION}"
+        cropped = "-cropped" if self.crop else ""
+        return f"{self.size}px{cropped}-v{_CACHE_VERSION}"
 
     def image(self, content: bytes) -> Pixels:
         return self.image_and_box(content)[0]

@@ -21,7 +21,7 @@ from fibonet.features.extractor import Extractor
 from fibonet.features.regions import RegionExtractor, TsallisRegions
 from fibonet.inference.loading import load_network
 from fibonet.models import Backbone
-from fibonet.readers.slices import read_slice
+from fibonet.readers.reading import read_slice
 from fibonet.runs.folder import RunFolder, short_names
 
 MAX_EXTRACTORS = 100

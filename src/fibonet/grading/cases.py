@@ -18,8 +18,8 @@ from fibonet.grading.conventions import CONVENTIONS, ConventionKey, convention_n
 from fibonet.grading.descriptors import COLUMNS, describe_cases
 from fibonet.grading.folders import find_cases, grade_named
 from fibonet.readers.archives import is_archive, unpacked
+from fibonet.readers.formats import volume_suffix
 from fibonet.readers.volume_names import patient_of
-from fibonet.readers.volumes import volume_suffix
 from fibonet.tables import header_key, read_table, write_table
 
 log = logging.getLogger(__name__)

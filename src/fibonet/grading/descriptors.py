@@ -13,9 +13,9 @@ from fibonet.errors import FibonetError, some
 from fibonet.grading.conventions import CONVENTIONS, REGIONS, Convention, ConventionKey
 from fibonet.grading.folders import Case
 from fibonet.grading.label_choice import HIGHEST_LABEL, Anatomy, LabelVolume, settle_convention
-from fibonet.readers.pictures import UnreadableImage
+from fibonet.readers.base import UnreadableImage
+from fibonet.readers.formats import read_volume
 from fibonet.readers.reading import map_ahead, usable_cores
-from fibonet.readers.volumes import read_volume
 
 COLUMNS = [f"{region}_{kind}" for region in REGIONS for kind in ("mean", "ratio")]
 

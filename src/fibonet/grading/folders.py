@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fibonet.errors import FibonetError
 from fibonet.readers.files import list_files
+from fibonet.readers.formats import volume_suffix
 from fibonet.readers.volume_names import LABEL_FOLDER, case_of, home_of, role_of, stem_of
-from fibonet.readers.volumes import volume_suffix
 from fibonet.tables import header_key
 
 _GRADES = {

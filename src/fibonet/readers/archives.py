@@ -26,14 +26,12 @@ def unpacked(archive: Path) -> Path:
     """Its files, and those of the archives in it, as figshare nests them. Damaged copies are written anew."""
     try:
         with zipfile.ZipFile(archive) as outer:
-            listing = [(own.filename, own.CRC, own.file_size) for own in outer.infolist()]
+            listing = [(member.filename, member.CRC, member.file_size) for member in outer.infolist()]
             folder = cache_folder("archives") / hashlib.sha256(ascii(listing).encode()).hexdigest()[:32]
             room = min(MAX_BYTES, max(_ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive.stat().st_size))
             with locked(folder):
                 written, room = _unpack(outer, folder, room, archive)
-                for inner in (
-                    own for own in written if is_archive(own) and own.name[:2] != "._" and own.stem.strip(".")
-                ):
+                for inner in filter(_is_nested_archive, written):
                     with zipfile.ZipFile(inner) as nested:
                         _, room = _unpack(nested, inner.with_name(inner.stem[1:]), room, archive)
     except (
@@ -54,12 +52,19 @@ def unpacked(archive: Path) -> Path:
     return folder
 
 
+def _is_nested_archive(file: Path) -> bool:
+    # macOS adds a `._` file of attributes for each file.
+    return is_archive(file) and not file.name.startswith("._") and bool(file.stem.strip("."))
+
+
 def _unpack(opened: zipfile.ZipFile, folder: Path, room: int, archive: Path) -> tuple[list[Path], int]:
     """The files, and the room that is left. zipfile reads no more of a member than its stated size."""
     members = {
-        _target(own, folder, archive): own for own in opened.infolist() if own.filename[-1:] not in "/\\"
+        _target(member, folder, archive): member
+        for member in opened.infolist()
+        if member.filename[-1:] not in "/\\"
     }
-    room -= sum(own.file_size for own in members.values())
+    room -= sum(member.file_size for member in members.values())
     if room < 0 or len(members) > MAX_FILES:
         raise FibonetError(
             f"{archive} is past the limit of {MAX_FILES:,} files, {MAX_BYTES >> 30} GB, or {MAX_EXPANSION} "

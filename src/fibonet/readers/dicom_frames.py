@@ -49,54 +49,6 @@ _SAME_PLACE = 0.01
 _EVEN_TOLERANCE = 0.05
 
 
-def kind_of_frame(data: Any, frame_type: Any) -> str:
-    """'' for a scan. `frame_type` is an enhanced file's MR Image Frame Type item, and otherwise the file."""
-    types = _values(frame_type.get("FrameType") or data.get("ImageType"))
-    others = [
-        value
-        for key in ("ComplexImageComponent", "VolumeBasedCalculationTechnique")
-        for value in _values(frame_type.get(key) or data.get(key))
-    ]
-    for kind, pattern in _VALUES.items():
-        if any(map(pattern.fullmatch, types + others)):
-            return kind
-    if "M" not in types and any(map(_COMPLEX_LETTER.fullmatch, types[2:4])):
-        return _COMPLEX
-    return ""
-
-
-def kind_of_file(data: Any) -> str:
-    """What holds for all its frames; '' for a scan."""
-    # GE's protocol name is the whole examination's, so it only stands in.
-    description = str(data.get("SeriesDescription") or data.get("ProtocolName") or "")
-    words = re.sub(r"[\W_]+", " ", description.casefold())
-    if _SCOUT_WORDS.search(words) and not _SCAN_WORDS.search(words):
-        return SCOUTS
-    try:
-        component = data.get_private_item(*_GE_COMPONENT).value
-    except KeyError:
-        return ""
-    return _COMPLEX if component in (1, 2, 3) else ""
-
-
-def scout_planes(planes: Iterable[int | None]) -> set[int]:
-    """Given the plane of each slice of a series, the planes whose slices are scouts."""
-    counts = Counter(plane for plane in planes if plane is not None)
-    if len(counts) < 2:
-        return set()
-    ((main, most),) = counts.most_common(1)
-    strays = counts.total() - most
-    # A scan may come with a picture that shows where its slices lie.
-    if strays <= min(_MOST_REFERENCE_PICTURES, most // _SLICES_A_REFERENCE_PICTURE):
-        return set(counts) - {main}
-    return set(counts) if most <= _MOST_IN_A_SCOUT_PLANE else set()
-
-
-def _values(element: Any) -> list[str]:
-    values = [element] if isinstance(element, str) else element or []
-    return [str(value).strip().upper().replace("_", " ") for value in values]
-
-
 class Facing(NamedTuple):
     """`steps` are of length 1, and the first leads to the next slice as a viewer counts them."""
 
@@ -139,7 +91,7 @@ class Frame:
 def frames_of(data: Any, count: int) -> list[Frame]:
     """Stack by stack and by position. Frames that are no scans are left out, unless there are no others."""
     shared, per_frame = (data.get(f"{name}FunctionalGroupsSequence") or [] for name in ("Shared", "PerFrame"))
-    kind = kind_of_file(data)
+    kind = _kind_of_file(data)
     frames = [_frame(data, index, [*per_frame[index : index + 1], *shared], kind) for index in range(count)]
     scouts = scout_planes(frame.plane for frame in frames if not frame.kind)
     frames = [
@@ -162,6 +114,54 @@ def stack_sizes(frames: Sequence[Frame], rows: int, columns: int) -> tuple[int, 
     if (turn := _volume_turn(frames)) is not None:
         return ((len(frames), rows, columns)[turn[:, 0].argmin()],)
     return tuple(len(list(stack)) for _, stack in groupby(frames, _stack_of))
+
+
+def scout_planes(planes: Iterable[int | None]) -> set[int]:
+    """Given the plane of each slice of a series, the planes whose slices are scouts."""
+    counts = Counter(plane for plane in planes if plane is not None)
+    if len(counts) < 2:
+        return set()
+    ((main, most),) = counts.most_common(1)
+    strays = counts.total() - most
+    # A scan may come with a picture that shows where its slices lie.
+    if strays <= min(_MOST_REFERENCE_PICTURES, most // _SLICES_A_REFERENCE_PICTURE):
+        return set(counts) - {main}
+    return set(counts) if most <= _MOST_IN_A_SCOUT_PLANE else set()
+
+
+def _kind_of_frame(data: Any, frame_type: Any) -> str:
+    """'' for a scan. `frame_type` is an enhanced file's MR Image Frame Type item, and otherwise the file."""
+    types = _values(frame_type.get("FrameType") or data.get("ImageType"))
+    others = [
+        value
+        for key in ("ComplexImageComponent", "VolumeBasedCalculationTechnique")
+        for value in _values(frame_type.get(key) or data.get(key))
+    ]
+    for kind, pattern in _VALUES.items():
+        if any(map(pattern.fullmatch, types + others)):
+            return kind
+    if "M" not in types and any(map(_COMPLEX_LETTER.fullmatch, types[2:4])):
+        return _COMPLEX
+    return ""
+
+
+def _kind_of_file(data: Any) -> str:
+    """What holds for all its frames; '' for a scan."""
+    # GE's protocol name is the whole examination's, so it only stands in.
+    description = str(data.get("SeriesDescription") or data.get("ProtocolName") or "")
+    words = re.sub(r"[\W_]+", " ", description.casefold())
+    if _SCOUT_WORDS.search(words) and not _SCAN_WORDS.search(words):
+        return SCOUTS
+    try:
+        component = data.get_private_item(*_GE_COMPONENT).value
+    except KeyError:
+        return ""
+    return _COMPLEX if component in (1, 2, 3) else ""
+
+
+def _values(element: Any) -> list[str]:
+    values = [element] if isinstance(element, str) else element or []
+    return [str(value).strip().upper().replace("_", " ") for value in values]
 
 
 def _stack_of(frame: Frame) -> tuple[int, str, int]:
@@ -197,7 +197,7 @@ def _frame(data: Any, index: int, groups: Sequence[Any], kind: str) -> Frame:
         (place,), spacing = _numbers(content, "InStackPositionNumber", 1) or (0.0,), ()
     return Frame(
         index=index,
-        kind=kind or kind_of_frame(data, item("MRImageFrameTypeSequence")),
+        kind=kind or _kind_of_frame(data, item("MRImageFrameTypeSequence")),
         stack=str(content.get("StackID") or ""),
         facing=facing,
         place=place,

@@ -1,20 +1,16 @@
-"""Finding the image files below a folder."""
+"""The scans among some files, and what each holds, as far as is known before its pixels are decoded."""
 
 import errno
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fibonet.errors import FibonetError, some
-from fibonet.readers import dicom
-from fibonet.readers.pictures import has_image_content
+from fibonet.readers.base import VERSION, Header
+from fibonet.readers.formats import Format, format_named, format_of, has_scan_content
 
-# A file named like a scan is taken even when its content is not one, so that it is reported, not dropped.
-_SCAN_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
-    *(".heic", ".avif", ".jp2", ".pgm", ".dcm", ".dicom", ".ima", ".nii", ".nii.gz", ".mha", ".mhd", ".mat"),
-)
 _STRAY_NAMES = {
     "__macosx",
     "__pycache__",
@@ -35,6 +31,59 @@ class Listing:
     others: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Survey:
+    """The format of each of some files, and the headers of those that have one."""
+
+    formats: dict[Path, Format]
+    headers: dict[Path, Header]
+
+    def is_volume(self, file: Path) -> bool:
+        return self.formats[file].read_volume is not None
+
+    def is_stack(self, file: Path) -> bool:
+        """Whether its slices go by number."""
+        return self.is_volume(file) or (file in self.headers and self.headers[file].slices > 1)
+
+    def is_void(self, file: Path) -> bool:
+        """Whether its header shows no slice to use."""
+        return file in self.headers and not self.headers[file].slices
+
+    def is_in_notes(self, file: Path) -> bool:
+        return file in self.headers and bool(self.headers[file].kind)
+
+    def series(self) -> list[list[Path]]:
+        """The single-frame files that share a folder and a series, each list in order of place."""
+        series: dict[tuple[Path, str, str], list[Path]] = {}
+        for file, header in self.headers.items():
+            if header.slices == 1 and header.series:
+                series.setdefault((file.parent, header.patient, header.series), []).append(file)
+        return [sorted(files, key=lambda file: self.headers[file].place) for files in series.values()]
+
+    def notes(self, names: Mapping[Path, str]) -> list[str]:
+        """How many scouts and the like there were, and what became of them."""
+        by_kind, kept, mixed = defaultdict(list), [], {}
+        for file, header in self.headers.items():
+            if header.kind and header.slices:
+                kept.append(names[file])
+            elif header.kind:
+                by_kind[header.kind].append(names[file])
+            if header.other_frames:
+                mixed[names[file]] = header.other_frames
+        notes = [note for kind in sorted(by_kind) for note in passed_over(by_kind[kind], f"that are {kind}")]
+        if mixed:
+            notes.append(
+                f"Passed over {sum(mixed.values())} frame(s) that are phase maps, scouts or the like, "
+                f"in {some(mixed, 3)}."
+            )
+        if kept:
+            notes.append(
+                f"Used {len(kept)} file(s) that seem to be scouts, phase maps or the like, as they were "
+                f"given by name: {some(kept, 3)}."
+            )
+        return notes
+
+
 def list_files(folder: Path) -> Listing:
     """Everything below `folder` but hidden and system files. Links are followed, though not in circles."""
     listing = Listing()
@@ -49,13 +98,30 @@ def list_files(folder: Path) -> Listing:
             target = Path(entry).resolve() if is_link else real / entry.name
             if all(target != ancestor for _, _, ancestor in stack):
                 stack.append((_entries(Path(entry), folder), f"{prefix}{entry.name}/", target))
-        elif entry.name.casefold().endswith(_SCAN_SUFFIXES) or (
-            entry.is_file() and _has_scan_content(Path(entry))
-        ):
+        elif format_named(entry.name) or (entry.is_file() and has_scan_content(Path(entry))):
             listing.images.append(prefix + entry.name)
         else:
             listing.others.append(prefix + entry.name)
     return listing
+
+
+def survey_files(files: Collection[Path], version: int = VERSION, named: Collection[Path] = ()) -> Survey:
+    """A scout or the like has no slices, unless the user has `named` it."""
+    formats = {file: format_of(file) for file in files}
+    by_reader = defaultdict(list)
+    for file, found in formats.items():
+        if found.read_headers:
+            by_reader[found.read_headers].append(file)
+    headers = {}
+    for read_headers, alike in by_reader.items():
+        for file, header in read_headers(alike, version).items():
+            headers[file] = replace(header, stacks=()) if header.kind and file not in named else header
+    return Survey(formats, headers)
+
+
+def passed_over(paths: list[str], reason: str) -> list[str]:
+    """A note about files that were not used, or no note when there are none."""
+    return [f"Passed over {len(paths)} file(s) {reason}: {some(paths, 3)}."] if paths else []
 
 
 def _entries(folder: Path, root: Path) -> Iterator[os.DirEntry[str]]:
@@ -68,15 +134,3 @@ def _entries(folder: Path, root: Path) -> Iterator[os.DirEntry[str]]:
             f"{root} has folders nested too deeply for this system's paths. Move the scans further up."
         ) from error
     return (entry for entry in entries if entry.name[0] != "." and entry.name.casefold() not in _STRAY_NAMES)
-
-
-def _has_scan_content(file: Path) -> bool:
-    if has_image_content(file):
-        return True
-    with file.open("rb") as opened:
-        return dicom.is_dicom(file.name, opened.read(dicom.MAGIC_END))
-
-
-def passed_over(paths: list[str], reason: str) -> list[str]:
-    """A note about files that were not used, or no note when there are none."""
-    return [f"Passed over {len(paths)} file(s) {reason}: {some(paths, 3)}."] if paths else []

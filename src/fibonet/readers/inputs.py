@@ -2,19 +2,17 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fibonet.errors import FibonetError
 from fibonet.readers.archives import is_archive, unpacked
-from fibonet.readers.figshare import read_mat
-from fibonet.readers.files import list_files, passed_over
-from fibonet.readers.pictures import UnreadableImage
-from fibonet.readers.probing import dicom_headers, dicom_series, notes_on_kinds
-from fibonet.readers.slices import read_stack, slice_name
+from fibonet.readers.base import UnreadableImage
+from fibonet.readers.files import Survey, list_files, passed_over, survey_files
+from fibonet.readers.formats import volume_suffix
+from fibonet.readers.reading import read_stack, slice_name
 from fibonet.readers.volume_names import is_mask
-from fibonet.readers.volumes import volume_suffix
 
 log = logging.getLogger(__name__)
 
@@ -31,35 +29,45 @@ class Inputs:
 def find_inputs(paths: Sequence[Path], version: int) -> Inputs:
     files = {file: name for path in paths for file, name in _files_in(path).items()}
     named, found, others = set(paths), Inputs(), []
-    headers = dicom_headers(list(files), version, named)
+    survey = survey_files(files, version, named)
     for file, name in files.items():
-        frames = headers[file].slices if file in headers else 1
         try:
-            if volume_suffix(file.name) or frames > 1:
-                count = frames if frames > 1 else len(read_stack(file, version))
+            if survey.is_stack(file):
+                header = survey.headers.get(file)
+                count = header.slices if header else len(read_stack(file, version))
                 slices = {Path(slice_name(str(file), n)): slice_name(name, n) for n in range(count)}
                 found.names |= slices
                 found.volumes[name] = list(slices)
-            elif file in named or (frames and (file.suffix.casefold() != ".mat" or read_mat(file))):
+            elif file in named or _holds_a_slice(file, survey):
                 found.names[file] = name
-            elif not (file in headers and headers[file].kind):
+            elif not survey.is_in_notes(file):
                 others.append(name)
         except UnreadableImage as error:
             found.failures[file] = str(error)
-    for note in passed_over(others, "that are reports, localisers or screenshots") + notes_on_kinds(
-        headers, files
-    ):
+    for note in passed_over(others, "that are reports, localisers or screenshots") + survey.notes(files):
         log.warning("%s", note)
-    series = [own for own in dicom_series(headers) if len(own) > 1]
-    sharing = Counter(own[0].parent for own in series)
-    for own in series:
-        first = Path(files[own[0]])
-        found.volumes[
-            f"{first.as_posix()}#series" if sharing[own[0].parent] > 1 else first.parent.as_posix()
-        ] = own
+    found.volumes |= _series_by_name(survey, files)
     if not (found.names or found.failures) and paths:
         raise FibonetError(f"{paths[0]} has no pictures. Give scans, or folders that hold some.")
     return found
+
+
+def _holds_a_slice(file: Path, survey: Survey) -> bool:
+    if read_labelled := survey.formats[file].read_labelled:
+        return read_labelled(file) is not None
+    return not survey.is_void(file)
+
+
+def _series_by_name(survey: Survey, names: Mapping[Path, str]) -> dict[str, list[Path]]:
+    """A series goes by its folder or, if it shares that with others, by its first file."""
+    series = [files for files in survey.series() if len(files) > 1]
+    series_in = Counter(files[0].parent for files in series)
+    by_name = {}
+    for files in series:
+        first = Path(names[files[0]])
+        name = f"{first.as_posix()}#series" if series_in[files[0].parent] > 1 else first.parent.as_posix()
+        by_name[name] = files
+    return by_name
 
 
 def _files_in(path: Path) -> dict[Path, str]:

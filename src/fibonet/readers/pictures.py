@@ -8,23 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from fibonet.errors import FibonetError
+from fibonet.readers.base import MAX_PIXELS, UnreadableImage
 from fibonet.readers.quiet import quietly
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF")
-MAX_PIXELS = 8192 * 8192
+NAMES = ("JPEG", "PNG", "WebP", "BMP", "TIFF", "GIF")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif"),
+    # These are not decoded. They are listed so that they are reported, not dropped.
+    *(".heic", ".avif", ".jp2", ".pgm"),
+)
 MAX_FILE_BYTES = 512 * 2**20
+_DECODERS = tuple(name.upper() for name in NAMES)
 _FLOAT_MAP = b"Pf\n"
 
 
-class UnreadableImage(FibonetError):
-    """One file that cannot be used. The message is the reason alone."""
+class NotAPicture(UnreadableImage):
+    """Content that no decoder knows."""
 
 
 @quietly()
 def has_image_content(path: Path) -> bool:
     try:
-        with Image.open(path, formats=FORMATS):
+        with Image.open(path, formats=_DECODERS):
             return True
     except UnidentifiedImageError:
         return False
@@ -49,7 +54,7 @@ def as_float_image(pixels: NDArray[Any]) -> bytes:
 
 @quietly()
 def open_image(content: bytes) -> ImageFile.ImageFile:
-    return Image.open(io.BytesIO(content), formats=("PPM",) if content.startswith(_FLOAT_MAP) else FORMATS)
+    return Image.open(io.BytesIO(content), formats=("PPM",) if content.startswith(_FLOAT_MAP) else _DECODERS)
 
 
 @quietly()
@@ -74,12 +79,9 @@ def decode_grey(content: bytes, at_least: int) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise UnreadableImage(f"more than the limit of {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
-        reason = (
-            "not a JPEG, PNG, WebP, BMP, TIFF, GIF or DICOM image of up to 32 bits"
-            if content
-            else "empty file"
-        )
-        raise UnreadableImage(reason) from error
+        if not content:
+            raise UnreadableImage("empty file") from error
+        raise NotAPicture(f"not a {', '.join(NAMES)} or other known image") from error
     except Exception as error:  # Pillow's decoders raise many unrelated types on damaged files.
         raise UnreadableImage(f"damaged ({error})") from error
 

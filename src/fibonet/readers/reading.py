@@ -1,43 +1,33 @@
-"""Many files read at once, with every failure kept."""
+"""Any slice as the bytes of an image file, and many at once with every failure kept.
+
+`scan.nii.gz#042` is a slice of a volume or of a multi-frame file, and `1.mat#mask` a figshare slice's mask.
+A medical file gives its pixels alone, so its header reaches neither the cache nor a fingerprint.
+"""
 
 import heapq
 import os
+import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import batched
 from pathlib import Path
 
 from tqdm import tqdm
 
 from fibonet.errors import FibonetError
-from fibonet.readers.dicom import VERSION
-from fibonet.readers.pictures import UnreadableImage
-from fibonet.readers.slices import read_slice
+from fibonet.readers.base import VERSION, Stack, UnreadableImage
+from fibonet.readers.formats import describe_unknown, format_named, format_of, read_volume
+from fibonet.readers.pictures import NotAPicture, as_float_image, read_bytes
 
+MASK = "#mask"
+_PART = re.compile(r"(.+)#(\d+|mask)", re.DOTALL)
+# A scan and its mask, for the threads that are finishing one volume and those that have begun the next.
+_STACKS_KEPT = 4
+_LOADING = threading.Lock()
 _FILES_A_TASK = 16
 _FAILURES_NAMED = 10
-
-
-def usable_cores() -> int:
-    return os.process_cpu_count() or 1
-
-
-def map_ahead[Task, Result](
-    function: Callable[[Task], Result], tasks: Iterable[Task], threads: int
-) -> Iterator[Result]:
-    """`map` in threads that run only a little ahead of the consumer, so that memory stays bounded."""
-    with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(function, tasks, buffersize=2 * threads)
-
-
-def describe_unreadable(failures: Mapping[Path, str]) -> str:
-    """Their count, and the first few with their reasons."""
-    named = heapq.nsmallest(_FAILURES_NAMED, failures, key=os.fspath)
-    lines = [f"Cannot read {len(failures):,} image(s). Replace or remove:"]
-    lines += [f"{path}: {failures[path]}" for path in named]
-    if len(failures) > len(named):
-        lines.append(f"and {len(failures) - len(named):,} more")
-    return "\n  ".join(lines)
 
 
 class Reader[T]:
@@ -74,6 +64,84 @@ class Reader[T]:
         for index in indices:
             try:
                 results.append((index, self.convert(read_slice(self.paths[index], self.version))))
+            except NotAPicture:
+                self.failures[self.paths[index]] = describe_unknown()
             except UnreadableImage as error:
                 self.failures[self.paths[index]] = str(error)
         return results
+
+
+def read_slice(path: Path, version: int = VERSION) -> bytes:
+    """For a stored run, `version` must be that of its preprocessing."""
+    name, part = file_and_part(str(path))
+    file = Path(name) if part else path
+    found, content = format_named(file.name), b""
+    if not part.isdigit() and (found is None or found.is_often_misnamed):
+        content = read_bytes(file)
+        found = format_of(file, content)
+
+    if found and found.read_labelled:
+        if (labelled := found.read_labelled(file)) is None:
+            raise UnreadableImage(f"not a slice of the {found.name} set")
+        return as_float_image(labelled.mask if part == "mask" else labelled.image)
+    if part.isdigit():
+        stack = read_stack(file, version)
+        if not 1 <= int(part) <= len(stack):
+            raise UnreadableImage(f"the volume has slices 1 to {len(stack)}")
+        return as_float_image(stack[int(part) - 1])
+    if found and found.read_volume:
+        raise UnreadableImage("a volume; name one of its slices, as in scan.nii.gz#080")
+    if found and found.read_frames:
+        if len(frames := found.read_frames(file, version)) > 1:
+            raise UnreadableImage("holds several frames; name one, as in scan.dcm#012")
+        return as_float_image(frames[0])
+    return content
+
+
+def read_stack(file: Path, version: int) -> Stack:
+    """The slices of a volume or of a multi-frame file. The last few are kept in memory."""
+    try:
+        status = file.stat()
+    except OSError as error:
+        raise UnreadableImage(error.strerror or str(error)) from error
+    with _LOADING:
+        return _stack(file, version, status.st_mtime_ns, status.st_size)
+
+
+def slice_name(path: str, index: int) -> str:
+    """Slices count from 1."""
+    return f"{path}#{index + 1:03}"
+
+
+def file_and_part(path: str) -> tuple[str, str]:
+    """The part is a slice's number, `mask`, or '' for a whole file, whose name may end like a part."""
+    match = _PART.fullmatch(path)
+    return (match[1], match[2]) if match and not os.access(path, os.F_OK) else (path, "")
+
+
+def describe_unreadable(failures: Mapping[Path, str]) -> str:
+    """Their count, and the first few with their reasons."""
+    named = heapq.nsmallest(_FAILURES_NAMED, failures, key=os.fspath)
+    lines = [f"Cannot read {len(failures):,} image(s). Replace or remove:"]
+    lines += [f"{path}: {failures[path]}" for path in named]
+    if len(failures) > len(named):
+        lines.append(f"and {len(failures) - len(named):,} more")
+    return "\n  ".join(lines)
+
+
+def usable_cores() -> int:
+    return os.process_cpu_count() or 1
+
+
+def map_ahead[Task, Result](
+    function: Callable[[Task], Result], tasks: Iterable[Task], threads: int
+) -> Iterator[Result]:
+    """`map` in threads that run only a little ahead of the consumer, so that memory stays bounded."""
+    with ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(function, tasks, buffersize=2 * threads)
+
+
+@lru_cache(_STACKS_KEPT)
+def _stack(file: Path, version: int, *_: int) -> Stack:
+    read_frames = format_of(file).read_frames
+    return read_frames(file, version) if read_frames else list(read_volume(file))

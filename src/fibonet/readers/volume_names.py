@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePath
 
-from fibonet.readers.volumes import volume_suffix
+from fibonet.readers.formats import volume_suffix
 
 _ROLES = {
     "label": {"seg", "dseg", "segm", "segmentation", "otmulticlass", "label", "labels", "truth"},
@@ -24,7 +24,7 @@ _PATIENT = re.compile(
 
 
 def stem_of(file: PurePath) -> str:
-    return file.name[: -len(volume_suffix(file.name))]
+    return file.name[: len(file.name) - len(volume_suffix(file.name))]
 
 
 def role_of(file: PurePath) -> str:

@@ -17,7 +17,7 @@ from fibonet.explain.scans import Subject, given_scans, held_out_scans
 from fibonet.explain.viewing import Viewer, Viewing
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
-from fibonet.readers.pictures import UnreadableImage
+from fibonet.readers.base import UnreadableImage
 from fibonet.readers.reading import describe_unreadable
 from fibonet.runs.folder import RunFolder, short_names
 from fibonet.storage import PathLike, as_paths, require_free, require_outside, write_json, write_picture

@@ -11,8 +11,8 @@ from fibonet.data.manifests.patients import folder_patients
 from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError, some
 from fibonet.readers.files import Listing, passed_over
+from fibonet.readers.formats import volume_suffix
 from fibonet.readers.volume_names import LABEL_FOLDER
-from fibonet.readers.volumes import volume_suffix
 
 # Folders that say nothing about what is in them.
 _NEUTRAL_FOLDERS = {"image", "images", "img", "imgs", "imagestr", "imagests", ""}

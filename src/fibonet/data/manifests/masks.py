@@ -13,12 +13,10 @@ from numpy.typing import NDArray
 from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.errors import some
-from fibonet.readers import dicom
-from fibonet.readers.pictures import UnreadableImage, decode_grey, has_image_content, open_image
-from fibonet.readers.probing import is_dicom_file
-from fibonet.readers.reading import Reader
-from fibonet.readers.slices import read_slice
-from fibonet.readers.volumes import volume_suffix
+from fibonet.readers.base import UnreadableImage
+from fibonet.readers.formats import format_of, volume_suffix
+from fibonet.readers.pictures import decode_grey, has_image_content, open_image
+from fibonet.readers.reading import Reader, read_slice
 
 Mask = NDArray[np.bool_]
 
@@ -44,7 +42,9 @@ def read_mask(file: Path, scan: Path, version: int) -> Mask:
     """Lying over the slice as it is read. A picture has no orientation, so it follows its DICOM scan's."""
     mask = decode_mask(read_slice(file, version))
     is_picture = file.is_file() and has_image_content(file)
-    return dicom.turned_like(scan, mask, version) if is_picture and is_dicom_file(scan) else mask
+    if is_picture and (turned_like := format_of(scan).turned_like):
+        return turned_like(scan, mask, version)
+    return mask
 
 
 def have_same_proportions(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:

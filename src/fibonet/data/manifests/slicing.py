@@ -12,14 +12,10 @@ from fibonet.data.manifests.manifest import Manifest, Scan, tidied
 from fibonet.data.manifests.patients import with_header_patients
 from fibonet.data.manifests.subjects import with_subjects
 from fibonet.errors import FibonetError, some
-from fibonet.readers.dicom import Header
-from fibonet.readers.figshare import read_mat
-from fibonet.readers.files import list_files, passed_over
-from fibonet.readers.pictures import UnreadableImage
-from fibonet.readers.probing import dicom_headers, dicom_series, notes_on_kinds
-from fibonet.readers.reading import describe_unreadable
-from fibonet.readers.slices import MASK, file_and_part, read_stack, slice_name
-from fibonet.readers.volumes import NotOneVolume, volume_suffix
+from fibonet.readers.base import NotOneVolume, UnreadableImage
+from fibonet.readers.files import Survey, list_files, passed_over, survey_files
+from fibonet.readers.formats import volume_suffix
+from fibonet.readers.reading import MASK, describe_unreadable, file_and_part, read_stack, slice_name
 
 SliceRule = Literal["tumour", "central", "all"]
 
@@ -43,23 +39,32 @@ class Slicing:
         dropped = 0 if self.rule == "all" else (count - math.ceil(count * self.central_share - 1e-9)) // 2
         return slice(dropped, count - dropped)
 
+    def describe(self) -> str:
+        if self.rule == "all":
+            return "all that are not blank"
+        central = f"the central {self.central_share:.0%}"
+        return (
+            f"those with tumour where there is a mask, else {central}" if self.rule == "tumour" else central
+        )
+
 
 def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
     """With `listed`, the scans are a manifest's rows: each file is wanted, and a folder is a series."""
     folder = manifest.folder
     picked = {scan.path for scan in manifest.scans} if listed else set()
-    found_scans = (
-        [file for scan in manifest.scans for file in _files_of(scan, folder)] if listed else manifest.scans
-    )
-    names = {folder / scan.path: scan.path for scan in found_scans}
-    named = {file for file, name in names.items() if name in picked}
-    headers = dicom_headers(list(names), slicing.version, named)
-    if not (headers or any(volume_suffix(s.path) or s.path.casefold().endswith(".mat") for s in found_scans)):
-        return replace(manifest, scans=found_scans)
+    if listed:
+        manifest = replace(
+            manifest, scans=[scan for row in manifest.scans for scan in _files_of(row, folder)]
+        )
+    names = {folder / scan.path: scan.path for scan in manifest.scans}
+    survey = survey_files(names, slicing.version, {file for file, name in names.items() if name in picked})
+    volumes = {name for file, name in names.items() if survey.is_volume(file)}
+    if not (volumes or survey.headers or any(found.read_labelled for found in survey.formats.values())):
+        return manifest
 
-    scans, notes = with_subjects(found_scans, picked)
-    unmasked = {scan.path for scan in found_scans if not scan.mask}
-    whole = [files for files in dicom_series(headers) if len(files) >= _WHOLE_SERIES]
+    scans, notes = with_subjects(manifest.scans, volumes, picked)
+    unmasked = {scan.path for scan in manifest.scans if not scan.mask}
+    whole = [files for files in survey.series() if len(files) >= _WHOLE_SERIES]
     outer = {file for files in whole for file in set(files) - set(files[slicing.central(len(files))])}
     ids: dict[str, tuple[str, ...]] = {}
     slices, failures, empty, misfits = [], {}, [], []
@@ -67,18 +72,18 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
         file = folder / scan.path
         try:
             try:
-                found, patient = _slices_of(scan, folder, headers.get(file), slicing)
+                found, patient = _slices_of(scan, folder, survey, slicing)
             except _OtherGrid:
                 if scan.path not in unmasked:
                     raise
                 # Sequences on another grid than the mask beside them are routine.
                 misfits.append(scan.path)
-                found, patient = _slices_of(replace(scan, mask=""), folder, headers.get(file), slicing)
+                found, patient = _slices_of(replace(scan, mask=""), folder, survey, slicing)
         except UnreadableImage as error:
             if scan.path in picked or not isinstance(error, NotOneVolume):
                 failures[file] = str(error)
             found = []
-        if not (found or (file in headers and headers[file].kind)):
+        if not (found or survey.is_in_notes(file)):
             empty.append(scan.path)
         if file not in outer or scan.path in picked:
             slices += found
@@ -90,15 +95,11 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
             f"{folder} has no scan, only masks, scouts, phase maps or files without a picture. Add the scans."
         )
     if whole or any("#" in scan.path for scan in slices):
-        rule = (
-            "all that are not blank" if slicing.rule == "all" else f"the central {slicing.central_share:.0%}"
-        )
-        rule = f"those with tumour where there is a mask, else {rule}" if slicing.rule == "tumour" else rule
-        notes.append(f"Slices of volumes: {rule}.")
+        notes.append(f"Slices of volumes: {slicing.describe()}.")
     slices, doubts = with_header_patients(slices, ids)
     notes += doubts + passed_over(empty, "that are reports, localisers, screenshots, blank or 4D")
-    notes += notes_on_kinds(headers, names)
-    if headers and slicing.version == 1:
+    notes += survey.notes(names)
+    if survey.headers and slicing.version == 1:
         notes.append("DICOM files are read as by the release that began this run: unturned, and with scouts.")
     if misfits:
         notes.append(f"Used without the mask beside them, which has another shape: {some(misfits, 3)}.")
@@ -119,26 +120,30 @@ def _files_of(scan: Scan, folder: Path) -> list[Scan]:
 
 
 def _slices_of(
-    scan: Scan, folder: Path, header: Header | None, slicing: Slicing
+    scan: Scan, folder: Path, survey: Survey, slicing: Slicing
 ) -> tuple[list[Scan], tuple[str, ...]]:
     """The slices, and the ids that the file gives for their patient, the most telling first."""
     file = folder / scan.path
-    if file.suffix.casefold() == ".mat":
-        if (found := read_mat(file)) is None:
+    if read_labelled := survey.formats[file].read_labelled:
+        if (found := read_labelled(file)) is None:
             return [], ()
         if not scan.mask:
             scan = replace(scan, mask=scan.path + MASK, marked=bool(found.mask.any()))
         return [replace(scan, label=scan.label or found.label)], (found.patient,)
-    ids = (header.patient, header.study) if header else ()
-    if not (volume_suffix(file.name) or (header and header.slices > 1)):
-        if volume_suffix(scan.mask):
-            raise UnreadableImage(
-                "a slice whose mask is a volume; convert its series to NIfTI, or give no mask"
-            )
-        return ([] if header and not header.slices else [scan]), ids
-    stack = read_stack(file, slicing.version)
+    header = survey.headers.get(file)
+    if survey.is_stack(file):
+        slices = _chosen_slices(scan, folder, header.stacks if header else (), slicing)
+        return slices, (header.patient, header.study, scan.path) if header else ()
+    if volume_suffix(scan.mask):
+        raise UnreadableImage("a slice whose mask is a volume; convert its series to NIfTI, or give no mask")
+    return [] if survey.is_void(file) else [scan], (header.patient, header.study) if header else ()
+
+
+def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: Slicing) -> list[Scan]:
+    """`stacks` are the sizes of a multi-frame file's, each of which has central slices."""
+    stack = read_stack(folder / scan.path, slicing.version)
     filled = np.flatnonzero([pixels.min() != pixels.max() for pixels in stack])
-    ends = np.cumsum(header.stacks[:-1] if header else [])
+    ends = np.cumsum(stacks[:-1])
     chosen = np.concatenate(
         [part[slicing.central(len(part))] for part in np.split(filled, filled.searchsorted(ends))]
     )
@@ -158,4 +163,4 @@ def _slices_of(
             scan, path=slice_name(scan.path, n), mask=scan.mask and slice_name(scan.mask, n), marked=marked[n]
         )
         for n in chosen.tolist()
-    ], (*ids, scan.path) if header else ()
+    ]

@@ -15,6 +15,7 @@ from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError
 from fibonet.readers.archives import is_archive, unpacked
 from fibonet.readers.files import Listing, list_files
+from fibonet.readers.formats import holds_its_label
 
 NAMES = (*catalogue.KNOWN_SETS, "phantoms")
 
@@ -82,23 +83,21 @@ class Source:
         return cached_phantoms() if self.name == "phantoms" else catalogue.fetch(self.name)
 
     def _read_folder(self, root: Path, listing: Listing) -> Manifest:
-        if listing.images and all(path.casefold().endswith(".mat") for path in listing.images):
-            # The figshare set's files hold their own classes.
-            parts = (
-                next(filter(None, map(split_named, path.split("/")[:-1])), "") for path in listing.images
-            )
-            return Manifest(
-                root, [Scan(path, "", split=part) for path, part in zip(listing.images, parts, strict=True)]
-            )
+        if listing.images and all(map(holds_its_label, listing.images)):
+            return Manifest(root, [Scan(path, "", split=_split_of(path)) for path in listing.images])
         # A pattern wins over the folders.
         patient_folders = False if self.patient_pattern else self.patient_folders
         return without_misfits(read_layout(root, listing, patient_folders, self.version), self.version)
 
 
+def _split_of(path: str) -> str:
+    return next(filter(None, map(split_named, path.split("/")[:-1])), "")
+
+
 def _look_into(root: Path) -> tuple[Path | None, Listing]:
     """A folder's own manifest, which may know patients that its folders would lose; or else its files."""
-    if own := [path for path in root.iterdir() if path.name.casefold() == "manifest.csv"]:
-        return own[0], Listing()
+    if tables := [path for path in root.iterdir() if path.name.casefold() == "manifest.csv"]:
+        return tables[0], Listing()
     listing = list_files(root)
     inner = [path for path in listing.others if PurePosixPath(path).name.casefold() == "manifest.csv"]
     covers_all = len(inner) == 1 and all(

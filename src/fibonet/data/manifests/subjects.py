@@ -9,12 +9,13 @@ from pathlib import PurePosixPath
 from fibonet.data.manifests.manifest import Scan
 from fibonet.readers.files import passed_over
 from fibonet.readers.volume_names import LABEL_FOLDER, home_of, is_mask, patient_of, role_of, subject_of
-from fibonet.readers.volumes import volume_suffix
 
 
-def with_subjects(scans: Sequence[Scan], picked: set[str]) -> tuple[list[Scan], list[str]]:
+def with_subjects(
+    scans: Sequence[Scan], volume_paths: set[str], picked: set[str]
+) -> tuple[list[Scan], list[str]]:
     """Each volume with its patient and mask, less the masks themselves; and notes. `picked` are no masks."""
-    volumes = {scan: PurePosixPath(scan.path) for scan in scans if volume_suffix(scan.path)}
+    volumes = {scan: PurePosixPath(scan.path) for scan in scans if scan.path in volume_paths}
     masks = {scan for scan, file in volumes.items() if scan.path not in picked and is_mask(file)}
     subjects = _subjects(list(volumes.values()))
     by_subject, by_patient = defaultdict(list), defaultdict(list)
@@ -26,8 +27,9 @@ def with_subjects(scans: Sequence[Scan], picked: set[str]) -> tuple[list[Scan], 
 
     def completed(scan: Scan) -> Scan:
         file = volumes[scan]
-        in_folder = by_patient[scan.patient, _home(file)] if scan.patient else []
-        found = by_subject[scan.label, scan.patient, subjects[file]] or in_folder * (len(in_folder) == 1)
+        found = by_subject[scan.label, scan.patient, subjects[file]]
+        if not found and scan.patient and len(in_folder := by_patient[scan.patient, _home(file)]) == 1:
+            found = in_folder
         return replace(
             scan, patient=patient_of(scan.patient or subjects[file]), mask=scan.mask or next(iter(found), "")
         )

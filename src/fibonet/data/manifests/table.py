@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_named, tidied
 from fibonet.errors import FibonetError, some
-from fibonet.readers.slices import file_and_part
+from fibonet.readers.reading import file_and_part
 from fibonet.tables import Table, read_table
 
 _PEOPLE = ("patient", "pat", "subject", "subj", "case", "participant")

@@ -7,8 +7,8 @@ from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.table import parse_split
 from fibonet.data.splitting.splits import PARTS, Split
 from fibonet.errors import FibonetError, some
-from fibonet.readers.probing import is_dicom_file
-from fibonet.readers.slices import file_and_part
+from fibonet.readers.formats import format_of
+from fibonet.readers.reading import file_and_part
 from fibonet.tables import read_table, write_table
 
 COLUMNS = ("path", "label", "group", "split")
@@ -35,7 +35,7 @@ def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
     paths = [scan.path.strip() for scan in manifest.scans]
     absent = sorted({path for path, part in stored.items() if part != "excluded"}.difference(paths))
     # An earlier release used scouts and slices with empty masks, and its split must still serve.
-    left_out = {path for path in absent if is_dicom_file(Path(file_and_part(str(manifest.folder / path))[0]))}
+    left_out = {path for path in absent if _has_header(manifest.folder / path)}
     left_out |= {
         scan.path
         for scan in manifest.scans
@@ -55,3 +55,9 @@ def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
             f"their empty masks: {some(sorted(left_out), 3)}."
         )
     return Split(manifest, groups, [stored.get(path, "excluded") for path in paths], "file", notes)
+
+
+def _has_header(path: Path) -> bool:
+    """Only a header can say that a slice is no scan."""
+    file, _ = file_and_part(str(path))
+    return format_of(Path(file)).read_headers is not None
