@@ -13,6 +13,7 @@ from fibonet.data.manifests.masks import decode_mask, read_mask
 from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import draw_phantom, write_phantoms
 from fibonet.data.preprocessing import VERSION
+from fibonet.data.splitting.split_file import load_split
 
 SLICE, MASK = draw_phantom("ring_lesion", 0, size=48)
 NOISE = np.random.default_rng(0).integers(0, 4, MASK.shape, np.uint8)
@@ -99,6 +100,8 @@ def test_an_unreadable_mask_is_named_and_its_slice_kept(tmp_path):
         ("{c}/images/{n}.png", "{c}/Masks/{n}_seg.png"),
         ("{c}/{c}{n}.png", "masks/{c}{n}.png"),
         ("train/{c}/{c}{n}.png", "train/masks/{c}{n}.png"),
+        ("{c}/p{n}/s.jpg", "{c}/p{n}/mask.png"),
+        ("{c}/p{n}/IM1", "{c}/p{n}/SEG.tif"),
         ("{c}/IM{n}", "{c}/IM{n}_mask.png"),
         ("{c}/1.2.{n}", "{c}/masks/1.2.{n}.png"),
     ],
@@ -119,6 +122,43 @@ def test_a_doubtful_mask_is_no_ones(tmp_path):
     manifest = Source(str(tmp_path)).load()
     assert [scan.mask for scan in manifest.scans] == [""] * 3
     assert "masks/1.png" in manifest.notes[0] and "a/2.png" in manifest.notes[1]
+
+
+@pytest.mark.parametrize("root", ["", "rows.csv"])
+def test_a_bare_mask_is_never_a_scan(tmp_path, root):
+    scans = ["g/p0/s.jpg", "g/p1/1.png", "g/p1/2.png", "g/p2/s.png", "g/p3/s.png"]
+    masks = {"g/p0/mask.png": MASK, "g/p1/seg.png": MASK, "g/p2/mask.png": MASK[:20]}
+    masks |= {"g/p3/mask.png": MASK, "g/p3/s_mask.png": MASK} if not root else {}
+    for path, pixels in (dict.fromkeys(scans, SLICE) | masks).items():
+        write(tmp_path / path, pixels)
+    (tmp_path / "rows.csv").write_text("path,label\ng/p0,g\ng/p1,g\ng/p2,g\ng/p3,g\n")
+    manifest = Source(str(tmp_path / root)).load()
+    assert [scan.path for scan in manifest.scans] == scans
+    assert [scan.mask for scan in manifest.scans] == [
+        "g/p0/mask.png",
+        "",
+        "",
+        "",
+        "" if root else "g/p3/s_mask.png",
+    ]
+    assert "named as masks, but of no scan here: g/p1/seg.png" in manifest.notes[0]
+    assert "other proportions: g/p2/s.png" in manifest.notes[-1]
+    assert "g/p0/mask.png" in [scan.path for scan in Source(str(tmp_path / root), version=1).load().scans]
+
+
+def test_a_split_that_took_a_bare_mask_for_a_scan_still_serves(tmp_path):
+    rows = [
+        f"{label}/{part}{label}/{name}.png,{part}"
+        for label in "ab"
+        for part in ("train", "val", "test")
+        for name in ("s", "mask")
+    ]
+    for row in rows:
+        write(tmp_path / "data" / row.split(",")[0], SLICE)
+    (tmp_path / "split.csv").write_text("\n".join(["path,split", *rows]))
+    split = load_split(Source(str(tmp_path / "data")).load(), range(6), tmp_path / "split.csv")
+    assert split.parts == ["test", "train", "val"] * 2
+    assert split.notes[0].startswith("Passed over 6 file(s) of the split file that are masks")
 
 
 def test_a_picture_as_mask_is_turned_with_its_dicom_scan(write_dicom, tmp_path):

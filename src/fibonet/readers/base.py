@@ -10,7 +10,7 @@ from fibonet.errors import FibonetError
 
 # Of the preprocessing, which begins with reading. Checkpoints carry it. Whatever changes a pixel, or which
 # slices are used, needs a new version beside the old. Version 1 takes DICOM frames as they are stored, and
-# keeps scouts and slices with empty masks.
+# keeps scouts, slices with empty masks, and a bare `mask.png` as a scan.
 VERSION = 2
 MAX_PIXELS = 8192 * 8192
 MAX_VOXELS = 2**28

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fibonet.data.manifests.catalogue import recognise
 from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_mentioned, split_named, tidied
-from fibonet.data.manifests.masks import masks_among, with_masks
+from fibonet.data.manifests.masks import masks_among, unused_masks_notes, with_masks
 from fibonet.data.manifests.patients import folder_patients
 from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError, some
@@ -64,7 +64,7 @@ def read_layout(
     scans = with_masks(scans, masks, _NEUTRAL_FOLDERS)
     notes = [
         *passed_over(unlabelled, "outside the class folders"),
-        *passed_over(sorted(masks - {scan.mask for scan in scans}), "named as masks, but of no scan here"),
+        *unused_masks_notes(masks, scans),
         *passed_over(listing.others, "that are not images"),
     ]
     return Manifest(root, tidied(scans), notes=notes)

@@ -14,6 +14,7 @@ from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.errors import some
 from fibonet.readers.base import UnreadableImage
+from fibonet.readers.files import passed_over
 from fibonet.readers.formats import format_of, volume_suffix
 from fibonet.readers.pictures import decode_grey, has_image_content, open_image
 from fibonet.readers.reading import Reader, read_slice
@@ -26,6 +27,7 @@ _THRESHOLD = 1 / 8
 _PROPORTION_TOLERANCE = 0.03
 _MASK_FOLDERS = {"mask", "masks", "segmentation", "segmentations", "annotations"}
 _MASK_WORD = re.compile(r"(?<=[^/])[_ -](mask|seg)$", re.IGNORECASE)
+_BARE_MASK = re.compile(r"(mask|seg)(\.\w+)?", re.IGNORECASE)
 # The end of a DICOM file's name may be that of its id, as in `1.2.840.17`.
 _SUFFIX = re.compile(r"\.(?!\d+$)\w+$")
 
@@ -60,21 +62,20 @@ def sides_of(content: bytes) -> tuple[int, ...]:
         raise UnreadableImage("damaged") from error
 
 
-def _is_lossy(content: bytes) -> bool:
-    with open_image(content) as image:
-        # `VP8L` marks a lossless WebP.
-        is_lossy_webp = image.format == "WEBP" and b"VP8L" not in content[:64]
-        return (
-            is_lossy_webp or image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
-        )
+def is_bare_mask(path: str, version: int) -> bool:
+    """A 2D file named just `mask` or `seg`. Version 1 takes it for a scan."""
+    return version > 1 and bool(_BARE_MASK.fullmatch(posixpath.basename(path))) and not volume_suffix(path)
 
 
 def masks_among(paths: Sequence[str], version: int) -> set[str]:
-    """Those in a folder such as `masks/`, and `x_mask.tif` beside `x.tif`."""
+    """Those in a folder such as `masks/`, `x_mask.tif` beside `x.tif`, and a bare `mask.tif`."""
     stems = {path.rpartition(".")[0] for path in paths}
     if version > 1:
         # DICOM files often have no suffix.
         stems.update(paths)
+
+    def lies_in_mask_folder(path: str) -> bool:
+        return not _MASK_FOLDERS.isdisjoint(path.casefold().split("/")[:-1])
 
     def lies_beside_scan(path: str) -> bool:
         stem = re.sub(r"\.\w+$", "", path)
@@ -84,11 +85,11 @@ def masks_among(paths: Sequence[str], version: int) -> set[str]:
         path
         for path in paths
         if not volume_suffix(path)
-        and (_MASK_FOLDERS.intersection(path.casefold().split("/")[:-1]) or lies_beside_scan(path))
+        and (lies_in_mask_folder(path) or lies_beside_scan(path) or is_bare_mask(path, version))
     }
 
 
-def with_masks(scans: Sequence[Scan], masks: Collection[str], neutral: Collection[str]) -> list[Scan]:
+def with_masks(scans: Sequence[Scan], masks: Collection[str], neutral: Collection[str] = ()) -> list[Scan]:
     """Each scan with the mask of its name. `neutral` folders, such as `images/`, stand where `masks/` does.
 
     A mask that lies higher up, as `masks/1.png` for `glioma/1.png`, needs to have one scan of its name below.
@@ -117,8 +118,13 @@ def with_masks(scans: Sequence[Scan], masks: Collection[str], neutral: Collectio
             near |= dict.fromkeys(beside[key], mask)
             if not beside[key] and len(below[key]) == 1:
                 far[below[key][0]] = mask
-    found = far | near
+    found = _bare_masks_by_scan(scans, masks) | far | near
     return [replace(scan, mask=found.get(scan.path, "")) for scan in scans]
+
+
+def unused_masks_notes(masks: Collection[str], scans: Sequence[Scan]) -> list[str]:
+    unused = set(masks) - {scan.mask for scan in scans}
+    return passed_over(sorted(unused), "named as masks, but of no scan here")
 
 
 def without_misfits(manifest: Manifest, version: int) -> Manifest:
@@ -183,3 +189,26 @@ def _with_masks_read(manifest: Manifest, healthy: set[str], version: int) -> Man
         replace(scan, marked=marked[scan.mask]) if scan.mask in marked else scan for scan in manifest.scans
     ]
     return replace(manifest, scans=scans, notes=notes)
+
+
+def _bare_masks_by_scan(scans: Sequence[Scan], masks: Collection[str]) -> dict[str, str]:
+    """Such a name does not say whose mask it is, so its folder must hold one scan."""
+    scans_in = defaultdict(list)
+    for scan in scans:
+        scans_in[posixpath.dirname(scan.path)].append(scan.path)
+    found = {}
+    for mask in sorted(masks):
+        folder, name = posixpath.split(mask)
+        beside = scans_in[folder]
+        if _BARE_MASK.fullmatch(name) and len(beside) == 1 and not volume_suffix(beside[0]):
+            found[beside[0]] = mask
+    return found
+
+
+def _is_lossy(content: bytes) -> bool:
+    with open_image(content) as image:
+        # `VP8L` marks a lossless WebP.
+        is_lossy_webp = image.format == "WEBP" and b"VP8L" not in content[:64]
+        return (
+            is_lossy_webp or image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
+        )

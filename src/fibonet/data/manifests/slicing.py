@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fibonet.data.manifests.manifest import Manifest, Scan, tidied
+from fibonet.data.manifests.masks import is_bare_mask, unused_masks_notes, with_masks, without_misfits
 from fibonet.data.manifests.patients import with_header_patients
 from fibonet.data.manifests.subjects import with_subjects
 from fibonet.errors import FibonetError, some
@@ -53,9 +54,8 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
     folder = manifest.folder
     picked = {scan.path for scan in manifest.scans} if listed else set()
     if listed:
-        manifest = replace(
-            manifest, scans=[scan for row in manifest.scans for scan in _files_of(row, folder)]
-        )
+        files = [scan for row in manifest.scans for scan in _files_of(row, folder)]
+        manifest = _with_bare_masks(replace(manifest, scans=files), picked, slicing.version)
     names = {folder / scan.path: scan.path for scan in manifest.scans}
     survey = survey_files(names, slicing.version, {file for file, name in names.items() if name in picked})
     volumes = {name for file, name in names.items() if survey.is_volume(file)}
@@ -117,6 +117,23 @@ def _files_of(scan: Scan, folder: Path) -> list[Scan]:
         raise FibonetError(f"{folder / scan.path} has no scans. Remove its row from the manifest.")
     # One folder is one subject, whatever its headers say.
     return [replace(scan, path=f"{scan.path}/{name}", patient=scan.patient or scan.path) for name in names]
+
+
+def _with_bare_masks(manifest: Manifest, picked: set[str], version: int) -> Manifest:
+    """A `mask.png` in a folder that a row names is no scan, unless it has a row too."""
+    masks = {
+        scan.path for scan in manifest.scans if scan.path not in picked and is_bare_mask(scan.path, version)
+    }
+    if not masks:
+        return manifest
+    scans = [scan for scan in manifest.scans if scan.path not in masks]
+    # A row's mask wins over one that is found by name.
+    by_name = [found for scan, found in zip(scans, with_masks(scans, masks), strict=True) if not scan.mask]
+    fitting = without_misfits(Manifest(manifest.folder, by_name), version)
+    paired = {scan.path: scan.mask for scan in fitting.scans}
+    notes = [*manifest.notes, *unused_masks_notes(masks, scans + by_name), *fitting.notes]
+    scans = [replace(scan, mask=scan.mask or paired[scan.path]) for scan in scans]
+    return replace(manifest, scans=scans, notes=notes)
 
 
 def _slices_of(

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.manifests.masks import is_bare_mask
 from fibonet.data.manifests.table import parse_split
 from fibonet.data.splitting.splits import PARTS, Split
 from fibonet.errors import FibonetError, some
+from fibonet.readers.base import VERSION
+from fibonet.readers.files import passed_over
 from fibonet.readers.formats import format_of
 from fibonet.readers.reading import file_and_part
 from fibonet.tables import read_table, write_table
@@ -34,14 +37,15 @@ def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
             raise FibonetError(f"{file}, line {line}: {row['path']} is in two parts. Keep one row.")
     paths = [scan.path.strip() for scan in manifest.scans]
     absent = sorted({path for path, part in stored.items() if part != "excluded"}.difference(paths))
-    # An earlier release used scouts and slices with empty masks, and its split must still serve.
+    # An earlier release used scouts, `mask.png` and slices with empty masks, and its split must still serve.
     left_out = {path for path in absent if _has_header(manifest.folder / path)}
     left_out |= {
         scan.path
         for scan in manifest.scans
         if scan.split == "excluded" and scan.marked is False and stored.get(scan.path) in PARTS
     }
-    if gone := [path for path in absent if path not in left_out]:
+    masks = {path for path in absent if is_bare_mask(path, VERSION)} - left_out
+    if gone := [path for path in absent if path not in left_out and path not in masks]:
         raise FibonetError(
             f"{file} lists images that are not in {manifest.folder}: {some(gone, 3)}. "
             "Use the data root that the split was made from."
@@ -54,6 +58,7 @@ def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
             f"Left out {len(left_out)} images of the split file, as DICOM slices that are not used or for "
             f"their empty masks: {some(sorted(left_out), 3)}."
         )
+    notes += passed_over(sorted(masks), "of the split file that are masks")
     return Split(manifest, groups, [stored.get(path, "excluded") for path in paths], "file", notes)
 
 
