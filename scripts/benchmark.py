@@ -15,7 +15,7 @@ from pathlib import Path
 from measuring import Measured, phantom_folder, python, report
 
 from fibonet.data.datamodule import ScanDataModule
-from fibonet.data.splitting.split_file import save_split
+from fibonet.data.splitting.splits import save_split
 from fibonet.models.architecture import DEFAULT_SIZE
 from fibonet.readers.reading import usable_cores
 

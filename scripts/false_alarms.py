@@ -33,8 +33,8 @@ from fibonet.data.familiarity import (
 from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.data.record import _SAMPLED_SCANS
+from fibonet.data.splitting.drawing import deal_groups
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.data.splitting.stratify import deal_groups
 from fibonet.data.traits import ZONE_TRAITS
 from fibonet.evaluation.wording import as_markdown
 from fibonet.models.architecture import DEFAULT_SIZE

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibonet.data.manifests.manifest import Manifest, Scan
+from fibonet.data.splitting.drawing import draw_fold
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.data.splitting.splits import draw_fold
 from fibonet.errors import FibonetError
 
 

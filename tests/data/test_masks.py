@@ -13,7 +13,7 @@ from fibonet.data.manifests.masks import decode_mask, read_mask
 from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import draw_phantom, write_phantoms
 from fibonet.data.preprocessing import VERSION
-from fibonet.data.splitting.split_file import load_split
+from fibonet.data.splitting.splits import load_split
 
 SLICE, MASK = draw_phantom("ring_lesion", 0, size=48)
 NOISE = np.random.default_rng(0).integers(0, 4, MASK.shape, np.uint8)

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fibonet.data.manifests.manifest import Manifest, Scan
-from fibonet.data.splitting.split_file import load_split, save_split
-from fibonet.data.splitting.splits import draw_split
-from fibonet.data.splitting.summary import summarise
+from fibonet.data.splitting.drawing import draw_split
+from fibonet.data.splitting.splits import load_split, save_split, summarise
 from fibonet.errors import FibonetError
 
 

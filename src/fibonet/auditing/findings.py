@@ -15,7 +15,7 @@ from fibonet.data import preprocessing
 from fibonet.data.grouping import groups as grouping
 from fibonet.data.grouping.copies import find_copies
 from fibonet.data.grouping.similarity import Indices, numbered
-from fibonet.data.splitting.stratify import deal_folds
+from fibonet.data.splitting.drawing import deal_folds
 from fibonet.errors import some
 from fibonet.evaluation import shortcuts
 from fibonet.evaluation.wording import number

@@ -10,8 +10,7 @@ from fibonet.data.grouping import groups
 from fibonet.data.grouping.fingerprints import sketches
 from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Pixels, Preprocessing
-from fibonet.data.splitting.splits import PARTS, Split, learnt_parts
-from fibonet.data.splitting.summary import SplitSummary, summarise
+from fibonet.data.splitting.splits import PARTS, Split, SplitSummary, learnt_parts, summarise
 from fibonet.errors import FibonetError
 
 _SAMPLED_SCANS = 2000

@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 from tqdm import tqdm
 
 from fibonet.data.grouping.similarity import Indices
-from fibonet.data.splitting.stratify import deal_folds
+from fibonet.data.splitting.drawing import deal_folds
 from fibonet.ensembles.base import Matrix
 from fibonet.ensembles.el_apmc import ELAPMC
 from fibonet.errors import FibonetError

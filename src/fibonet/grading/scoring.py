@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fibonet.data.manifests.class_names import ClassMap, match_classes
-from fibonet.data.splitting import split_file
+from fibonet.data.splitting import splits
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation.results import Result, save_result
 from fibonet.evaluation.scoring import Item, ScoredSet, score
@@ -42,7 +42,7 @@ def save_case_split(run: RunFolder, cases: Cases) -> None:
     """Every case is tested in some fold."""
     write_table(
         run.split,
-        split_file.COLUMNS,
+        splits.COLUMNS,
         zip(cases.names, cases.grades, cases.groups, ["test"] * len(cases.names), strict=True),
     )
 

@@ -9,9 +9,7 @@ import yaml
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.data.splitting.split_file import save_split
-from fibonet.data.splitting.splits import Split, learnt_parts
-from fibonet.data.splitting.summary import summarise
+from fibonet.data.splitting.splits import Split, learnt_parts, save_split, summarise
 from fibonet.errors import FibonetError
 from fibonet.evaluation.results import Result, save_result
 from fibonet.evaluation.scoring import ScoredSet, score, spread

@@ -13,7 +13,7 @@ from fibonet.data.batches import TeacherOutputs
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.record import DataRecord
-from fibonet.data.splitting.summary import summarise
+from fibonet.data.splitting.splits import summarise
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated
 from fibonet.features.embedding import NetworkExtractor

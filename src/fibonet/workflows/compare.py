@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fibonet.data.splitting.split_file import load_groups
+from fibonet.data.splitting.splits import load_groups
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation import wording as typesetting
 from fibonet.evaluation.comparison import Entrant, by_test_set, paired_differences, score_row

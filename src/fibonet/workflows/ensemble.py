@@ -15,8 +15,7 @@ from fibonet.config.parser import config_flags
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.data.splitting.split_file import save_split
-from fibonet.data.splitting.splits import Split, learnt_parts
+from fibonet.data.splitting.splits import Split, learnt_parts, save_split
 from fibonet.ensembles.base import Matrix
 from fibonet.ensembles.choice import Choice, grids_of, save_search, search_deep_features, vote_on_regions
 from fibonet.ensembles.extractors import Extractors, draw_regions, network_extractors, region_extractors

@@ -16,7 +16,7 @@ from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.grouping import groups
 from fibonet.data.preprocessing import VERSION
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.data.splitting.split_file import save_split
+from fibonet.data.splitting.splits import save_split
 from fibonet.environment import environment
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated, fit_temperature

@@ -11,7 +11,7 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.manifests.class_names import ClassMap
 from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
-from fibonet.data.splitting.split_file import save_split
+from fibonet.data.splitting.splits import save_split
 from fibonet.errors import FibonetError
 from fibonet.evaluation.external import prepare_external
 from fibonet.evaluation.results import Result, describe, save_result

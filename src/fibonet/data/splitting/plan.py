@@ -1,7 +1,4 @@
-"""The settings that choose a split, or a series of splits.
-
-Users copy its folder names for their own scans, whose test folder must never be trained on.
-"""
+"""The settings that choose a split, or a series of splits."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -14,54 +11,17 @@ from numpy.typing import NDArray
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.copies import copy_pairs
 from fibonet.data.grouping.fingerprints import are_copies
-from fibonet.data.splitting.split_file import load_split
-from fibonet.data.splitting.splits import Split, SplitMethod, draw_fold, draw_split
+from fibonet.data.splitting.drawing import draw_fold, draw_split
+from fibonet.data.splitting.splits import Split, SplitMethod, load_split
 from fibonet.errors import FibonetError
 
-# For each class: training images, test images, and test images that have a copy in training.
-_CLASSES = np.array([(395, 105, 105), (822, 115, 109), (826, 100, 20), (827, 74, 25)])
+MAX_SERIES_RUNS = 1000
+# For each class of the public set: training images, test images, and those of them with a copy in training.
+_PUBLIC_COUNTS = np.array([(395, 105, 105), (822, 115, 109), (826, 100, 20), (827, 74, 25)])
 # Resizing or encoding the set again moves a few pairs across the threshold for copies.
 _COPIES_TOLERANCE = 8
+
 Sketches = Mapping[str, Sequence[str]]
-MAX_SERIES_RUNS = 1000
-
-
-def is_public_four_class_set(cohort: Cohort) -> bool:
-    scans = cohort.manifest.scans
-    sizes = Counter((scan.label, scan.split) for scan in scans)
-    classes = sorted(cohort.manifest.classes, key=lambda label: sizes[label, "train"])
-    if [[sizes[label, "train"], sizes[label, "test"]] for label in classes] != _CLASSES[:, :2].tolist():
-        return False
-    train, test = (np.flatnonzero([scan.split == part for scan in scans]) for part in ("train", "test"))
-    pairs = copy_pairs(cohort.thumbnails[test], cohort.thumbnails[train])
-    repeated = {row for rows, _, _ in pairs for row in test[rows].tolist()}
-    copies = Counter(scans[row].label for row in repeated)
-    return bool(np.abs([copies[label] for label in classes] - _CLASSES[:, 2]).max() <= _COPIES_TOLERANCE)
-
-
-def _seen_before(cohort: Cohort, sketches: Sketches, part: str) -> NDArray[np.bool_]:
-    """The epoch and the temperature were chosen on the validation images, so for a test those count too."""
-    return are_copies(cohort.thumbnails, [*sketches["train"], *(sketches["val"] if part == "test" else ())])
-
-
-def without_seen(split: Split, cohort: Cohort, sketches: Sketches) -> Split:
-    """Such scans join the training set, with their groups unless the split is the papers' random one."""
-    parts, groups = np.array(split.parts, object), np.array(split.groups)
-    labels = np.array([scan.label for scan in split.manifest.scans])
-    for part in ("val", "test"):
-        seen = _seen_before(cohort, sketches, part)
-        if split.kind != "random":
-            seen = np.isin(groups, groups[seen & (parts == part)])
-        before, after = (set(labels[(parts == part) & rows]) for rows in (True, ~seen))
-        if len(after) < min(2, len(before)):
-            raise FibonetError(
-                f"An extractor has seen nearly all of the {part} set. Give other data, or its own split as "
-                "--data.split_file RUN/split.csv, without data.folds."
-            )
-        parts[seen & (parts == part)] = "train"
-    moved = int((parts != np.array(split.parts, object)).sum())
-    notes = [f"Moved {moved} held-out images to training, as an extractor has seen them or a relative."]
-    return replace(split, parts=parts.tolist(), notes=split.notes + notes) if moved else split
 
 
 @dataclass(frozen=True)
@@ -110,7 +70,7 @@ class SplitPlan:
     def draw(self, cohort: Cohort) -> Split:
         assert not self.is_series, "a series is drawn member by member"
         split = self._draw(cohort)
-        return without_seen(split, cohort, self.seen) if self.seen else split
+        return _without_seen(split, cohort, self.seen) if self.seen else split
 
     def _draw(self, cohort: Cohort) -> Split:
         manifest, groups = cohort.manifest, cohort.groups
@@ -120,3 +80,44 @@ class SplitPlan:
         if self.folds and self.fold:
             return draw_fold(manifest, groups, self.method, *shares, self.seed, self.folds, self.fold, pooled)
         return draw_split(manifest, groups, self.method, *shares, self.seed, pooled)
+
+
+def is_public_four_class_set(cohort: Cohort) -> bool:
+    """By content: users copy its folder names for scans whose test folder must never be trained on."""
+    scans = cohort.manifest.scans
+    sizes = Counter((scan.label, scan.split) for scan in scans)
+    classes = sorted(cohort.manifest.classes, key=lambda label: sizes[label, "train"])
+    if [[sizes[label, "train"], sizes[label, "test"]] for label in classes] != _PUBLIC_COUNTS[:, :2].tolist():
+        return False
+    train, test = (np.flatnonzero([scan.split == part for scan in scans]) for part in ("train", "test"))
+    pairs = copy_pairs(cohort.thumbnails[test], cohort.thumbnails[train])
+    repeated = {row for rows, _, _ in pairs for row in test[rows].tolist()}
+    copies = Counter(scans[row].label for row in repeated)
+    return bool(
+        np.abs([copies[label] for label in classes] - _PUBLIC_COUNTS[:, 2]).max() <= _COPIES_TOLERANCE
+    )
+
+
+def _without_seen(split: Split, cohort: Cohort, sketches: Sketches) -> Split:
+    """Such scans join the training set, with their groups unless the split is the papers' random one."""
+    parts, groups = np.array(split.parts, object), np.array(split.groups)
+    labels = np.array([scan.label for scan in split.manifest.scans])
+    for part in ("val", "test"):
+        seen = _seen_before(cohort, sketches, part)
+        if split.kind != "random":
+            seen = np.isin(groups, groups[seen & (parts == part)])
+        before, after = (set(labels[(parts == part) & rows]) for rows in (True, ~seen))
+        if len(after) < min(2, len(before)):
+            raise FibonetError(
+                f"An extractor has seen nearly all of the {part} set. Give other data, or its own split as "
+                "--data.split_file RUN/split.csv, without data.folds."
+            )
+        parts[seen & (parts == part)] = "train"
+    moved = int((parts != np.array(split.parts, object)).sum())
+    notes = [f"Moved {moved} held-out images to training, as an extractor has seen them or a relative."]
+    return replace(split, parts=parts.tolist(), notes=split.notes + notes) if moved else split
+
+
+def _seen_before(cohort: Cohort, sketches: Sketches, part: str) -> NDArray[np.bool_]:
+    """The epoch and the temperature were chosen on the validation images, so for a test those count too."""
+    return are_copies(cohort.thumbnails, [*sketches["train"], *(sketches["val"] if part == "test" else ())])

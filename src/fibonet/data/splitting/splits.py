@@ -1,15 +1,25 @@
-"""Which scans train, validate and test, and what that means for the score."""
+"""A split: its parts, its `split.csv`, and the summary by which a reader can judge its score."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from pathlib import Path
+from typing import Literal, TypedDict
 
+from fibonet.data.grouping import groups as grouping
+from fibonet.data.grouping.fingerprints import identity
+from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.manifests.manifest import Manifest
-from fibonet.data.splitting.stratify import deal_folds, deal_groups
+from fibonet.data.manifests.masks import is_bare_mask
+from fibonet.data.manifests.table import parse_split
 from fibonet.errors import FibonetError, some
+from fibonet.readers.base import VERSION
+from fibonet.readers.files import passed_over
+from fibonet.readers.formats import format_of
+from fibonet.readers.reading import file_and_part
+from fibonet.tables import read_table, write_table
 
 PARTS = ("train", "val", "test")
+COLUMNS = ("path", "label", "group", "split")
 SplitMethod = Literal["grouped", "random", "given"]
 
 
@@ -54,7 +64,7 @@ class Split:
             )
 
     def rows(self, *parts: str) -> list[int]:
-        return [row for row, own in enumerate(self.parts) if own in parts]
+        return [row for row, part in enumerate(self.parts) if part in parts]
 
     def classes_missing_from(self, part: str) -> list[str]:
         present = {self.manifest.scans[row].label for row in self.rows(part)}
@@ -65,107 +75,126 @@ class Split:
         return sum(self.groups[row] in trained for row in self.rows(part))
 
 
+class SplitSummary(TypedDict):
+    """Stored in `metrics.json` and in checkpoints. It names no file."""
+
+    kind: str
+    description: str
+    identity: str
+    grouping_version: int
+    synthetic: bool
+    images: dict[str, int]
+    groups: int
+    test_images_related_to_training: int
+    untested_classes: list[str]
+    caveats: list[str]
+
+
 def learnt_parts(scored: str, refit: bool) -> tuple[str, ...]:
     """What the model that answers on the `scored` part has learnt from."""
     return ("train", "val") if refit and scored == "test" else ("train",)
 
 
-def draw_split(
-    manifest: Manifest,
-    groups: Sequence[int],
-    method: SplitMethod,
-    val: float,
-    test: float,
-    seed: int,
-    pooled: bool = False,
-) -> Split:
-    """With `pooled`, the set's own split is known to leak, and is used only on request."""
-    shares = _shares(val, test)
-    given = [scan.split for scan in manifest.scans]
-    has_own = bool({"val", "test"}.intersection(given))
-    if method == "given" and not has_own:
-        raise FibonetError(
-            f"{manifest.folder} has no test folder or split column. Leave out --data.split given."
+def summarise(splits: Sequence[Split], keys: list[str], series: str = "") -> SplitSummary:
+    """One split, or those of a `series`, whose counts add up.
+
+    `keys` are the rows' fingerprints, so the identity changes with any file, label or part.
+    """
+    split, scans = splits[0], splits[0].manifest.scans
+    used = [row for row, part in enumerate(split.parts) if part != "excluded"]
+    unknown = sum(not scans[row].patient for row in used)
+    patients = len({scans[row].patient for row in used} - {""})
+    related = sum(member.related_to_training("test") for member in splits)
+    images = {part: sum(member.parts.count(part) for member in splits) for part in (*PARTS, "excluded")}
+    untested, unvalidated = (
+        sorted(set.intersection(*(set(member.classes_missing_from(part)) for member in splits)))
+        for part in ("test", "val")
+    )
+    identities = [identity(f"{keys[row]}:{member.parts[row]}" for row in used) for member in splits]
+
+    caveats = []
+    if split.manifest.synthetic:
+        caveats.append("These are synthetic phantoms. The score says nothing about real scans.")
+    if related or split.kind == "random":
+        caveats.append(
+            f"The score is inflated by related scans: {related} of {images['test']} test images "
+            "have a copy, a neighbouring slice or their patient in training."
         )
+    elif unknown:
+        whose = "" if unknown == len(used) else f" for {unknown} images"
+        caveats.append(f"There are no patient ids{whose}, so patients may still overlap between the sets.")
+    for missing, verb in ((untested, "test"), (unvalidated, "validate")):
+        if missing:
+            names = ", ".join(english_names(missing))
+            caveats.append(f"Too few groups to {verb}, so left out of those averages: {names}.")
 
-    notes = []
-    if method == "given" or (has_own and method == "grouped" and not pooled):
-        kind = "given" if "test" in given else "grouped"
-        parts = _without_overlap(given, groups)
-        if excluded := Counter(old for old, new in zip(given, parts, strict=True) if old != new):
-            notes.append(
-                f"Excluded {excluded['train']} training and {excluded['val']} validation images "
-                "that share a group with a held-out image."
-            )
-        shares = {part: share for part, share in shares.items() if part == "train" or part not in parts}
-    else:
-        kind = method
-        parts = ["excluded" if part == "excluded" else "train" for part in given]
-        if has_own:
-            notes.append("The set's own split was pooled and drawn afresh; --data.split given keeps it.")
-    units = range(len(groups)) if method == "random" else groups
-    return Split(manifest, groups, _dealt(manifest, parts, units, shares, seed), kind, notes, kind != "given")
+    together = "copies and slice chains" if unknown else f"copies and each of {patients} patients"
+    description = {
+        "grouped": f"leak-aware split, {together} kept together",
+        "given": f"given test set, {together} kept apart from it",
+        "random": "random split, as in the papers",
+        "file": "split from a file" + ("" if related else f", {together} kept together"),
+    }[split.kind]
+    return SplitSummary(
+        kind=split.kind,
+        description=f"{series}; {description}" if series else description,
+        identity=identity(identities) if series else identities[0],
+        grouping_version=grouping.VERSION,
+        synthetic=split.manifest.synthetic,
+        images=images,
+        groups=len(set(split.groups)),
+        test_images_related_to_training=related,
+        untested_classes=untested,
+        caveats=caveats,
+    )
 
 
-def draw_fold(
-    manifest: Manifest,
-    groups: Sequence[int],
-    method: SplitMethod,
-    val: float,
-    test: float,
-    seed: int,
-    folds: int,
-    fold: int,
-    pooled: bool = False,
-) -> Split:
-    """One of `folds` test sets. The rest is divided between training and validation as in `draw_split`."""
-    given = {scan.split for scan in manifest.scans}
-    if method == "given" or ("test" in given and method == "grouped" and not pooled):
+def save_split(file: Path, manifest: Manifest, groups: Sequence[int], parts: Sequence[str]) -> None:
+    rows = zip(manifest.scans, groups, parts, strict=True)
+    write_table(file, COLUMNS, ((scan.path, scan.label, group, part) for scan, group, part in rows))
+
+
+def load_groups(file: Path) -> dict[str, str]:
+    """The group of each path in a `split.csv`."""
+    table = read_table(file, dict.fromkeys(COLUMNS, ()), required=("path", "group"))
+    return {row["path"]: row["group"] for row in table.rows.values()}
+
+
+def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
+    """Parts from an earlier `split.csv`. Labels and groups are the data's own, so a leak still shows."""
+    stored: dict[str, str] = {}
+    for line, row in read_table(file, dict.fromkeys(COLUMNS, ()), required=("path", "split")).rows.items():
+        part = parse_split(row["split"], file, line)
+        if stored.setdefault(row["path"].replace("\\", "/"), part) != part:
+            raise FibonetError(f"{file}, line {line}: {row['path']} is in two parts. Keep one row.")
+    paths = [scan.path.strip() for scan in manifest.scans]
+    absent = sorted({path for path, part in stored.items() if part != "excluded"}.difference(paths))
+    # An earlier release used scouts, `mask.png` and slices with empty masks, and its split must still serve.
+    left_out = {path for path in absent if _has_header(manifest.folder / path)}
+    left_out |= {
+        scan.path
+        for scan in manifest.scans
+        if scan.split == "excluded" and scan.marked is False and stored.get(scan.path) in PARTS
+    }
+    masks = {path for path in absent if is_bare_mask(path, VERSION)} - left_out
+    if gone := [path for path in absent if path not in left_out and path not in masks]:
         raise FibonetError(
-            f"{manifest.folder}: data.folds would train on a given test set. Use data.repeats to keep that "
-            "set, or give data that has none, such as the training folder."
+            f"{file} lists images that are not in {manifest.folder}: {some(gone, 3)}. "
+            "Use the data root that the split was made from."
         )
-    pool = [row for row, scan in enumerate(manifest.scans) if scan.split != "excluded"]
-    units = range(len(groups)) if method == "random" else groups
-    labels = [manifest.scans[row].label for row in pool]
-    dealt = deal_folds(labels, [units[row] for row in pool], folds, seed)
-    if len(set(dealt)) < folds:
-        raise FibonetError(f"{manifest.folder} has only {len(set(dealt))} groups of scans. Lower data.folds.")
-
-    folds_of = defaultdict(set)
-    first_unit: dict[str, int] = {}
-    for row, label, own in zip(pool, labels, dealt, strict=True):
-        folds_of[label].add(own)
-        first_unit.setdefault(label, units[row])
-    # A class that lies in one fold could not be learnt there, so a group of it is never tested.
-    never_tested = {first_unit[label] for label in folds_of if len(folds_of[label]) == 1}
-    parts = ["excluded"] * len(groups)
-    for row, own in zip(pool, dealt, strict=True):
-        parts[row] = "test" if own == fold and units[row] not in never_tested else "train"
-    shares = {part: share for part, share in _shares(val, test).items() if part != "test"}
-    notes = ["The set's own split was pooled into the folds."] if given & {"val", "test"} else []
-    return Split(manifest, groups, _dealt(manifest, parts, units, shares, seed), method, notes)
+    added = [path for path in paths if path not in stored]
+    notes = [f"Excluded {len(added)} images that the split file lacks: {some(added, 3)}."] if added else []
+    if left_out:
+        stored |= dict.fromkeys(left_out, "excluded")
+        notes.append(
+            f"Left out {len(left_out)} images of the split file, as DICOM slices that are not used or for "
+            f"their empty masks: {some(sorted(left_out), 3)}."
+        )
+    notes += passed_over(sorted(masks), "of the split file that are masks")
+    return Split(manifest, groups, [stored.get(path, "excluded") for path in paths], "file", notes)
 
 
-def _shares(val: float, test: float) -> dict[str, float]:
-    if not (val > 0 and test > 0 and val + test < 1):
-        raise FibonetError("data.val_fraction and data.test_fraction must be above 0, and sum to under 1.")
-    return {"train": 1 - val - test, "test": test, "val": val}
-
-
-def _dealt(
-    manifest: Manifest, parts: Sequence[str], units: Sequence[int], shares: dict[str, float], seed: int
-) -> list[str]:
-    """`parts`, with the training scans dealt again in `shares`."""
-    pool = [row for row, part in enumerate(parts) if part == "train"]
-    labels = [manifest.scans[row].label for row in pool]
-    dealt = dict(zip(pool, deal_groups(labels, [units[row] for row in pool], shares, seed), strict=True))
-    return [dealt.get(row, part) for row, part in enumerate(parts)]
-
-
-def _without_overlap(given: Sequence[str], groups: Sequence[int]) -> list[str]:
-    """Each group stays only in the most held-out part that it touches."""
-    owners = {group: part for part in PARTS for group, own in zip(groups, given, strict=True) if own == part}
-    return [
-        part if owners.get(group) == part else "excluded" for group, part in zip(groups, given, strict=True)
-    ]
+def _has_header(path: Path) -> bool:
+    """Only a header can say that a slice is no scan."""
+    file, _ = file_and_part(str(path))
+    return format_of(Path(file)).read_headers is not None
