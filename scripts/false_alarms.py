@@ -23,6 +23,7 @@ from sklearn.datasets import load_sample_images
 from fibonet.data.cohort import Cohort
 from fibonet.data.familiarity import (
     CONTRAST_LIMIT,
+    ZONE_TRAITS,
     Familiarity,
     Gaussian,
     Limit,
@@ -35,7 +36,6 @@ from fibonet.data.preprocessing import Preprocessing
 from fibonet.data.record import _SAMPLED_SCANS
 from fibonet.data.splitting.drawing import deal_groups
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.data.traits import ZONE_TRAITS
 from fibonet.evaluation.wording import as_markdown
 from fibonet.models.architecture import DEFAULT_SIZE
 from fibonet.readers.pictures import as_float_image

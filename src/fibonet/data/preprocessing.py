@@ -11,16 +11,17 @@ from fibonet.errors import FibonetError
 from fibonet.readers.base import VERSION
 from fibonet.readers.pictures import decode_grey
 
-# Above a scan's background noise, and below its tissue.
+THUMBNAIL_SIZE = 32
+# Caches know a slice by its bytes, and from those on the versions agree so far.
+_CACHE_VERSION = 1
+_DECODE_SIZE = 256
+_CLIPPED_SHARE = 0.001
+# For the crop. The threshold is above a scan's background noise, and below its tissue.
 _THRESHOLD = 25
 _BLUR = (5, 5)
 _OPENINGS = 2
 _HEAD_SHARE = 0.9
-# Caches know a slice by its bytes, and from those on the versions agree so far.
-_CACHE_VERSION = 1
-THUMBNAIL_SIZE = 32
-_DECODE_SIZE = 256
-_CLIPPED_SHARE = 0.001
+
 Pixels = NDArray[np.uint8]
 
 
@@ -34,28 +35,6 @@ class Box(NamedTuple):
 
     def in_pixels(self, width: int, height: int) -> tuple[float, float, float, float]:
         return self.left * width, self.top * height, self.right * width, self.bottom * height
-
-
-def contour_box(pixels: NDArray[np.uint8]) -> Box:
-    """For an 8-bit image at its full range. One without a bright region is kept whole."""
-    import cv2
-
-    bright = (cv2.GaussianBlur(pixels, _BLUR, 0) > _THRESHOLD).astype(np.uint8)
-    # Erosion, then dilation, removes specks and lettering.
-    opened = cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8), iterations=_OPENINGS)
-    contours, _ = cv2.findContours(opened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not contours:
-        return Box()
-    areas = [cv2.contourArea(contour) for contour in contours]
-    # A dark scan falls apart, and its largest piece alone could leave the tumour out.
-    head = (
-        contours[areas.index(max(areas))]
-        if max(areas) >= _HEAD_SHARE * sum(areas)
-        else np.concatenate(contours)
-    )
-    left, top, width, height = cv2.boundingRect(head)
-    rows, columns = pixels.shape
-    return Box(left / columns, top / rows, (left + width) / columns, (top + height) / rows)
 
 
 @dataclass(frozen=True)
@@ -113,6 +92,28 @@ def picture(content: bytes, longest: int) -> Pixels:
     grey = decode_grey(content, longest)
     grey.thumbnail((longest, longest), Image.Resampling.BILINEAR)
     return _stretched(grey)
+
+
+def contour_box(pixels: NDArray[np.uint8]) -> Box:
+    """For an 8-bit image at its full range. One without a bright region is kept whole."""
+    import cv2
+
+    bright = (cv2.GaussianBlur(pixels, _BLUR, 0) > _THRESHOLD).astype(np.uint8)
+    # Erosion, then dilation, removes specks and lettering.
+    opened = cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8), iterations=_OPENINGS)
+    contours, _ = cv2.findContours(opened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    if not contours:
+        return Box()
+    areas = [cv2.contourArea(contour) for contour in contours]
+    # A dark scan falls apart, and its largest piece alone could leave the tumour out.
+    head = (
+        contours[areas.index(max(areas))]
+        if max(areas) >= _HEAD_SHARE * sum(areas)
+        else np.concatenate(contours)
+    )
+    left, top, width, height = cv2.boundingRect(head)
+    rows, columns = pixels.shape
+    return Box(left / columns, top / rows, (left + width) / columns, (top + height) / rows)
 
 
 def _square(grey: Image.Image, size: int) -> Pixels:

@@ -39,7 +39,51 @@ _ROWS_DESCRIBED_TOGETHER = 1024
 VERSION = 2
 
 
-def find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_]) -> Indices:
+def find_groups(thumbnails: Pixels, patients: Sequence[str], copies: Copies | None = None) -> Indices:
+    """A group number for each scan: patients joined with copies, and slice chains where `patients` is ''."""
+    copies = copies or find_copies(thumbnails)
+    unknown = np.array([not patient for patient in patients])
+    groups = copies.sets
+    if unknown.any():
+        # In order of content, or the file names would choose which copy stands for its set.
+        order = np.argsort(distinct_images(thumbnails)[1], kind="stable")
+        in_order = Copies(copies.sets[order], copies.upright_sets[order])
+        groups = _find_chains(thumbnails[order], in_order, unknown[order])[np.argsort(order)]
+
+    return numbered(joined_by(groups, np.flatnonzero(~unknown), list(filter(None, patients))))
+
+
+def cached_groups(thumbnails: Pixels, patients: Sequence[str]) -> Indices:
+    """`find_groups`, whose time grows with the square of the number of scans, done once for a set."""
+    key = hashlib.sha256(np.ascontiguousarray(thumbnails).data)
+    key.update(numbered(["", *patients]).tobytes())
+    file = cache_folder("groups") / f"{key.hexdigest()[:32]}-v{VERSION}.bin"
+    if file.is_file():
+        stored = file.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            return np.frombuffer(stored[32:], "<i4").astype(np.intp)
+    groups = find_groups(thumbnails, patients)
+    content = groups.astype("<i4").tobytes()
+    with replacing(file) as draft:
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
+    return groups
+
+
+def varied(groups: Sequence[Hashable], count: int) -> list[int]:
+    """`count` rows that take the groups in turn, spread evenly where not all of a turn fit."""
+    turns: dict[int, list[int]] = defaultdict(list)
+    taken: Counter[Hashable] = Counter()
+    for row, group in enumerate(groups):
+        turns[taken[group]].append(row)
+        taken[group] += 1
+    rows: list[int] = []
+    for turn in turns.values():
+        wanted = min(len(turn), count - len(rows))
+        rows += [turn[place * len(turn) // wanted] for place in range(wanted)]
+    return rows
+
+
+def _find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_]) -> Indices:
     """`copies.sets`, merged into chains. A link needs a `linkable` image at one end at least."""
     _, stand_ins = np.unique(copies.upright_sets, return_index=True)
     sets = copies.sets[stand_ins]
@@ -111,47 +155,3 @@ def _links(vectors: Vectors, sets: Indices, handicap: float = 0) -> tuple[Indice
     usual = (strangers[:, None] + strangers[candidates]) / 2
     strengths = (likeness[:, :_CANDIDATES] - usual) / (1 - usual).clip(min=1e-6) - handicap
     return np.stack([np.repeat(sets, candidates.shape[1]), sets[candidates].ravel()]), strengths.ravel()
-
-
-def find_groups(thumbnails: Pixels, patients: Sequence[str], copies: Copies | None = None) -> Indices:
-    """A group number for each scan: patients joined with copies, and slice chains where `patients` is ''."""
-    copies = copies or find_copies(thumbnails)
-    unknown = np.array([not patient for patient in patients])
-    groups = copies.sets
-    if unknown.any():
-        # In order of content, or the file names would choose which copy stands for its set.
-        order = np.argsort(distinct_images(thumbnails)[1], kind="stable")
-        in_order = Copies(copies.sets[order], copies.upright_sets[order])
-        groups = find_chains(thumbnails[order], in_order, unknown[order])[np.argsort(order)]
-
-    return numbered(joined_by(groups, np.flatnonzero(~unknown), list(filter(None, patients))))
-
-
-def cached_groups(thumbnails: Pixels, patients: Sequence[str]) -> Indices:
-    """`find_groups`, whose time grows with the square of the number of scans, done once for a set."""
-    key = hashlib.sha256(np.ascontiguousarray(thumbnails).data)
-    key.update(numbered(["", *patients]).tobytes())
-    file = cache_folder("groups") / f"{key.hexdigest()[:32]}-v{VERSION}.bin"
-    if file.is_file():
-        stored = file.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return np.frombuffer(stored[32:], "<i4").astype(np.intp)
-    groups = find_groups(thumbnails, patients)
-    content = groups.astype("<i4").tobytes()
-    with replacing(file) as draft:
-        draft.write_bytes(hashlib.sha256(content).digest() + content)
-    return groups
-
-
-def varied(groups: Sequence[Hashable], count: int) -> list[int]:
-    """`count` rows that take the groups in turn, spread evenly where not all of a turn fit."""
-    turns: dict[int, list[int]] = defaultdict(list)
-    taken: Counter[Hashable] = Counter()
-    for row, group in enumerate(groups):
-        turns[taken[group]].append(row)
-        taken[group] += 1
-    rows: list[int] = []
-    for turn in turns.values():
-        wanted = min(len(turn), count - len(rows))
-        rows += [turn[place * len(turn) // wanted] for place in range(wanted)]
-    return rows

@@ -53,15 +53,6 @@ def have_same_proportions(shape: tuple[int, ...], other: tuple[int, ...]) -> boo
     return abs(shape[0] * other[1] / (shape[1] * other[0]) - 1) <= _PROPORTION_TOLERANCE
 
 
-def sides_of(content: bytes) -> tuple[int, ...]:
-    """From its header, the shorter first, as a picture may be turned when it is read."""
-    try:
-        with open_image(content) as image:
-            return tuple(sorted(image.size))
-    except Exception as error:  # A damaged file can fail in any way.
-        raise UnreadableImage("damaged") from error
-
-
 def is_bare_mask(path: str, version: int) -> bool:
     """A 2D file named just `mask` or `seg`. Version 1 takes it for a scan."""
     return version > 1 and bool(_BARE_MASK.fullmatch(posixpath.basename(path))) and not volume_suffix(path)
@@ -131,7 +122,7 @@ def without_misfits(manifest: Manifest, version: int) -> Manifest:
     """A file that was paired by its name alone is no mask if it cannot lie over its scan."""
     paired = [scan for scan in manifest.scans if scan.mask]
     paths = [path for scan in paired for path in (scan.path, scan.mask)]
-    reader = Reader([manifest.folder / path for path in paths], sides_of, "Pairing masks", version)
+    reader = Reader([manifest.folder / path for path in paths], _sides_of, "Pairing masks", version)
     sides = {paths[index]: found for index, found in reader}
     misfits = {
         scan.path
@@ -212,3 +203,12 @@ def _is_lossy(content: bytes) -> bool:
         return (
             is_lossy_webp or image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
         )
+
+
+def _sides_of(content: bytes) -> tuple[int, ...]:
+    """From its header, the shorter first, as a picture may be turned when it is read."""
+    try:
+        with open_image(content) as image:
+            return tuple(sorted(image.size))
+    except Exception as error:  # A damaged file can fail in any way.
+        raise UnreadableImage("damaged") from error

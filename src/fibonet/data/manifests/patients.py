@@ -1,4 +1,4 @@
-"""Patient ids from folder names, file names and headers. A header's id goes no further than this."""
+"""Whose each scan is, by folder names, file names and headers. A header's id goes no further than this."""
 
 import re
 from collections import Counter, defaultdict
@@ -11,6 +11,8 @@ import numpy as np
 from fibonet.data.grouping.similarity import joined_by
 from fibonet.data.manifests.manifest import Scan, folded
 from fibonet.errors import FibonetError, some
+from fibonet.readers.files import passed_over
+from fibonet.readers.volume_names import LABEL_FOLDER, home_of, is_mask, patient_of, role_of, subject_of
 
 # An anonymiser's constant has more studies than a patient would.
 _USUAL_VISITS, _MOST_VISITS = 4, 60
@@ -19,51 +21,6 @@ _PLANE_OR_SEQUENCE = re.compile(
     r"((ax|axial|tra|transverse|cor|coronal|sag|sagg?itt?al|t[12](w|c|ce|gd|n|f)?|flair|dwi|adc|swi)[\W_]*)+",
     re.IGNORECASE,
 )
-
-
-def with_header_patients(
-    scans: Sequence[Scan], ids: Mapping[str, Sequence[str]]
-) -> tuple[list[Scan], list[str]]:
-    """Scans share a patient if they did before, or if they share a trusted id; and notes.
-
-    `ids` has, by path, the patient's id, and then those that stand in for it, such as the study's.
-    """
-    labels: dict[tuple[int, str], set[str]] = defaultdict(set)
-    studies: dict[tuple[int, str], set[str]] = defaultdict(set)
-    for scan in scans:
-        for key in enumerate(map(folded, ids[scan.path])):
-            labels[key].add(scan.label)
-            studies[key].update(ids[scan.path][1:2])
-    if not labels:
-        return list(scans), []
-    rivals, all_studies = Counter(rank for rank, _ in labels), len(set().union(*studies.values()))
-
-    def is_trusted(key: tuple[int, str]) -> bool:
-        visits = len(studies[key])
-        is_constant = (rivals[key[0]] == 1 and len(labels[key]) > 1) or visits > _MOST_VISITS
-        return not (
-            _PLACEHOLDER.fullmatch(key[1]) or is_constant or visits >= max(_USUAL_VISITS, all_studies / 2)
-        )
-
-    keys = [next(filter(is_trusted, enumerate(map(folded, ids[scan.path]))), None) for scan in scans]
-    people = np.arange(len(scans))
-    for names in ([scan.patient for scan in scans], [str(key or "") for key in keys]):
-        people = joined_by(
-            people, np.flatnonzero([bool(name) for name in names]), [*filter(None, names)] or np.empty(0, str)
-        )
-    doubted = sum(
-        bool(ids[s.path]) and not s.patient and (not key or key[0] > 0)
-        for s, key in zip(scans, keys, strict=True)
-    )
-    notes = [
-        f"The patient ids of {doubted} slices are blank or constant, so those are kept together by study "
-        "where they name one. A patient's other visits may still overlap between the sets."
-    ]
-    numbered = [
-        replace(scan, patient=f"patient {person + 1}") if key or scan.patient else scan
-        for scan, key, person in zip(scans, keys, people.tolist(), strict=True)
-    ]
-    return numbered, notes * bool(doubted)
 
 
 def folder_patients(root: Path, labels: list[str], subfolders: list[list[str]], certain: bool) -> list[str]:
@@ -109,3 +66,117 @@ def with_pattern_patients(scans: list[Scan], pattern: str) -> list[Scan]:
             "Widen the pattern, or list the patients in a CSV manifest."
         )
     return [replace(scan, patient=patients[scan.path]) for scan in scans]
+
+
+def with_subjects(
+    scans: Sequence[Scan], volume_paths: set[str], picked: set[str]
+) -> tuple[list[Scan], list[str]]:
+    """Each volume with its patient and mask, less the masks themselves; and notes. `picked` are no masks."""
+    volumes = {scan: PurePosixPath(scan.path) for scan in scans if scan.path in volume_paths}
+    masks = {scan for scan, file in volumes.items() if scan.path not in picked and is_mask(file)}
+    subjects = _subjects(list(volumes.values()))
+    by_subject, by_patient = defaultdict(list), defaultdict(list)
+    # A label volume before what is only called a mask.
+    for scan in sorted(masks, key=lambda scan: (role_of(volumes[scan]) != "label", scan.path)):
+        if not re.search("brain(?!_3more)|roi", volumes[scan].name, re.IGNORECASE):
+            by_subject[scan.label, scan.patient, subjects[volumes[scan]]].append(scan.path)
+            by_patient[scan.patient, _home(volumes[scan])].append(scan.path)
+
+    def completed(scan: Scan) -> Scan:
+        file = volumes[scan]
+        found = by_subject[scan.label, scan.patient, subjects[file]]
+        if not found and scan.patient and len(in_folder := by_patient[scan.patient, _home(file)]) == 1:
+            found = in_folder
+        return replace(
+            scan, patient=patient_of(scan.patient or subjects[file]), mask=scan.mask or next(iter(found), "")
+        )
+
+    kept = [completed(scan) if scan in volumes else scan for scan in scans if scan not in masks]
+    notes = passed_over(
+        sorted({scan.path for scan in masks} - {scan.mask for scan in kept}),
+        "named as masks, but of no tumour or scan here",
+    )
+    if guessed := [
+        patient_of(subjects[file]) for scan, file in volumes.items() if not scan.patient and scan not in masks
+    ]:
+        notes.append(
+            f"By name, {len(guessed)} volumes are of {len(set(guessed))} patients. If that is wrong, "
+            "give patient folders, a patient column or data.patient_pattern."
+        )
+    return kept, notes
+
+
+def with_header_patients(
+    scans: Sequence[Scan], ids: Mapping[str, Sequence[str]]
+) -> tuple[list[Scan], list[str]]:
+    """Scans share a patient if they did before, or if they share a trusted id; and notes.
+
+    `ids` has, by path, the patient's id, and then those that stand in for it, such as the study's.
+    """
+    labels: dict[tuple[int, str], set[str]] = defaultdict(set)
+    studies: dict[tuple[int, str], set[str]] = defaultdict(set)
+    for scan in scans:
+        for key in enumerate(map(folded, ids[scan.path])):
+            labels[key].add(scan.label)
+            studies[key].update(ids[scan.path][1:2])
+    if not labels:
+        return list(scans), []
+    rivals, all_studies = Counter(rank for rank, _ in labels), len(set().union(*studies.values()))
+
+    def is_trusted(key: tuple[int, str]) -> bool:
+        visits = len(studies[key])
+        is_constant = (rivals[key[0]] == 1 and len(labels[key]) > 1) or visits > _MOST_VISITS
+        return not (
+            _PLACEHOLDER.fullmatch(key[1]) or is_constant or visits >= max(_USUAL_VISITS, all_studies / 2)
+        )
+
+    keys = [next(filter(is_trusted, enumerate(map(folded, ids[scan.path]))), None) for scan in scans]
+    people = np.arange(len(scans))
+    for names in ([scan.patient for scan in scans], [str(key or "") for key in keys]):
+        people = joined_by(
+            people, np.flatnonzero([bool(name) for name in names]), [*filter(None, names)] or np.empty(0, str)
+        )
+    doubted = sum(
+        bool(ids[scan.path]) and not scan.patient and (not key or key[0] > 0)
+        for scan, key in zip(scans, keys, strict=True)
+    )
+    notes = []
+    if doubted:
+        notes.append(
+            f"The patient ids of {doubted} slices are blank or constant, so those are kept together by study "
+            "where they name one. A patient's other visits may still overlap between the sets."
+        )
+    numbered = [
+        replace(scan, patient=f"patient {person + 1}") if key or scan.patient else scan
+        for scan, key, person in zip(scans, keys, people.tolist(), strict=True)
+    ]
+    return numbered, notes
+
+
+def _subjects(files: Sequence[PurePosixPath]) -> dict[PurePosixPath, str]:
+    names = {file: subject_of(file) for file in files}
+    homes_of, names_in = defaultdict(set), defaultdict(set)
+    for file, name in names.items():
+        homes_of[name].add(_home(file))
+        names_in[_home(file)].add(name)
+
+    def subject(file: PurePosixPath) -> str:
+        name, home = names[file], _home(file)
+        # Patients outnumber sequences, so a name that many small folders share is a sequence's.
+        if not name or len(homes_of[name]) > len(names_in[home]):
+            return home.name if patient_of(home.name) != home.name.casefold() else str(home)
+        # `p01_foo` beside `p01` is a sequence that has no known name.
+        starts = (name[: gap.start()] for gap in re.finditer(r"[-_. ]", name))
+        return next((start for start in starts if start in names_in[home]), name)
+
+    return {file: subject(file) for file in files}
+
+
+def _home(file: PurePosixPath) -> PurePosixPath:
+    """Folders of images and of their masks are one."""
+    home = home_of(file)
+    return (
+        home.parent
+        if LABEL_FOLDER.fullmatch(home.name) or re.fullmatch("(?i)images(t[rs])?", home.name)
+        else home
+    )

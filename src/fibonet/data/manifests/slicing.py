@@ -10,8 +10,7 @@ from tqdm import tqdm
 
 from fibonet.data.manifests.manifest import Manifest, Scan, tidied
 from fibonet.data.manifests.masks import is_bare_mask, unused_masks_notes, with_masks, without_misfits
-from fibonet.data.manifests.patients import with_header_patients
-from fibonet.data.manifests.subjects import with_subjects
+from fibonet.data.manifests.patients import with_header_patients, with_subjects
 from fibonet.errors import FibonetError, some
 from fibonet.readers.base import NotOneVolume, UnreadableImage
 from fibonet.readers.files import Survey, list_files, passed_over, survey_files

@@ -53,6 +53,12 @@ def read_manifest_file(file: Path) -> Manifest:
     return Manifest(file.parent, tidied(list(scans.values())), notes=notes)
 
 
+def parse_split(cell: str, file: Path, line: int) -> str:
+    if split := ("excluded" if folded(cell) == "excluded" else split_named(cell)):
+        return split
+    raise FibonetError(f"{file}, line {line}: the split is {cell!r}. Write train, val, test or excluded.")
+
+
 def _require_files(table: Table, file: Path) -> None:
     """Before any other work on the rows, and on plain strings: a million `Path`s take many seconds."""
     folder = os.fspath(file.parent)
@@ -83,12 +89,6 @@ def _adopt_split_column(table: Table, file: Path) -> None:
     for name in names:
         for line, cell in table.others.pop(name).items():
             table.rows[line]["split"] = cell
-
-
-def parse_split(cell: str, file: Path, line: int) -> str:
-    if split := ("excluded" if folded(cell) == "excluded" else split_named(cell)):
-        return split
-    raise FibonetError(f"{file}, line {line}: the split is {cell!r}. Write train, val, test or excluded.")
 
 
 def _given(cell: str) -> str:
