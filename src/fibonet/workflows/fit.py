@@ -13,7 +13,7 @@ from fibonet.config.parser import config_flags
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.grouping import groups
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.data.splitting.split_file import save_split
+from fibonet.data.splitting.splits import save_split
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated, fit_temperature
 from fibonet.evaluation.results import Result, announce, describe, save_result

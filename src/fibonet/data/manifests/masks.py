@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.errors import some
-from fibonet.readers import dicom
-from fibonet.readers.pictures import UnreadableImage, decode_grey, has_image_content, open_image
-from fibonet.readers.probing import is_dicom_file
-from fibonet.readers.reading import Reader
-from fibonet.readers.slices import read_slice
-from fibonet.readers.volumes import volume_suffix
+from fibonet.readers.base import UnreadableImage
+from fibonet.readers.files import passed_over
+from fibonet.readers.formats import format_of, volume_suffix
+from fibonet.readers.pictures import decode_grey, has_image_content, open_image
+from fibonet.readers.reading import Reader, read_slice
 
 Mask = NDArray[np.bool_]
 
@@ -28,6 +27,7 @@ _THRESHOLD = 1 / 8
 _PROPORTION_TOLERANCE = 0.03
 _MASK_FOLDERS = {"mask", "masks", "segmentation", "segmentations", "annotations"}
 _MASK_WORD = re.compile(r"(?<=[^/])[_ -](mask|seg)$", re.IGNORECASE)
+_BARE_MASK = re.compile(r"(mask|seg)(\.\w+)?", re.IGNORECASE)
 # The end of a DICOM file's name may be that of its id, as in `1.2.840.17`.
 _SUFFIX = re.compile(r"\.(?!\d+$)\w+$")
 
@@ -44,37 +44,29 @@ def read_mask(file: Path, scan: Path, version: int) -> Mask:
     """Lying over the slice as it is read. A picture has no orientation, so it follows its DICOM scan's."""
     mask = decode_mask(read_slice(file, version))
     is_picture = file.is_file() and has_image_content(file)
-    return dicom.turned_like(scan, mask, version) if is_picture and is_dicom_file(scan) else mask
+    if is_picture and (turned_like := format_of(scan).turned_like):
+        return turned_like(scan, mask, version)
+    return mask
 
 
 def have_same_proportions(shape: tuple[int, ...], other: tuple[int, ...]) -> bool:
     return abs(shape[0] * other[1] / (shape[1] * other[0]) - 1) <= _PROPORTION_TOLERANCE
 
 
-def sides_of(content: bytes) -> tuple[int, ...]:
-    """From its header, the shorter first, as a picture may be turned when it is read."""
-    try:
-        with open_image(content) as image:
-            return tuple(sorted(image.size))
-    except Exception as error:  # A damaged file can fail in any way.
-        raise UnreadableImage("damaged") from error
-
-
-def _is_lossy(content: bytes) -> bool:
-    with open_image(content) as image:
-        # `VP8L` marks a lossless WebP.
-        is_lossy_webp = image.format == "WEBP" and b"VP8L" not in content[:64]
-        return (
-            is_lossy_webp or image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
-        )
+def is_bare_mask(path: str, version: int) -> bool:
+    """A 2D file named just `mask` or `seg`. Version 1 takes it for a scan."""
+    return version > 1 and bool(_BARE_MASK.fullmatch(posixpath.basename(path))) and not volume_suffix(path)
 
 
 def masks_among(paths: Sequence[str], version: int) -> set[str]:
-    """Those in a folder such as `masks/`, and `x_mask.tif` beside `x.tif`."""
+    """Those in a folder such as `masks/`, `x_mask.tif` beside `x.tif`, and a bare `mask.tif`."""
     stems = {path.rpartition(".")[0] for path in paths}
     if version > 1:
         # DICOM files often have no suffix.
         stems.update(paths)
+
+    def lies_in_mask_folder(path: str) -> bool:
+        return not _MASK_FOLDERS.isdisjoint(path.casefold().split("/")[:-1])
 
     def lies_beside_scan(path: str) -> bool:
         stem = re.sub(r"\.\w+$", "", path)
@@ -84,11 +76,11 @@ def masks_among(paths: Sequence[str], version: int) -> set[str]:
         path
         for path in paths
         if not volume_suffix(path)
-        and (_MASK_FOLDERS.intersection(path.casefold().split("/")[:-1]) or lies_beside_scan(path))
+        and (lies_in_mask_folder(path) or lies_beside_scan(path) or is_bare_mask(path, version))
     }
 
 
-def with_masks(scans: Sequence[Scan], masks: Collection[str], neutral: Collection[str]) -> list[Scan]:
+def with_masks(scans: Sequence[Scan], masks: Collection[str], neutral: Collection[str] = ()) -> list[Scan]:
     """Each scan with the mask of its name. `neutral` folders, such as `images/`, stand where `masks/` does.
 
     A mask that lies higher up, as `masks/1.png` for `glioma/1.png`, needs to have one scan of its name below.
@@ -117,15 +109,20 @@ def with_masks(scans: Sequence[Scan], masks: Collection[str], neutral: Collectio
             near |= dict.fromkeys(beside[key], mask)
             if not beside[key] and len(below[key]) == 1:
                 far[below[key][0]] = mask
-    found = far | near
+    found = _bare_masks_by_scan(scans, masks) | far | near
     return [replace(scan, mask=found.get(scan.path, "")) for scan in scans]
+
+
+def unused_masks_notes(masks: Collection[str], scans: Sequence[Scan]) -> list[str]:
+    unused = set(masks) - {scan.mask for scan in scans}
+    return passed_over(sorted(unused), "named as masks, but of no scan here")
 
 
 def without_misfits(manifest: Manifest, version: int) -> Manifest:
     """A file that was paired by its name alone is no mask if it cannot lie over its scan."""
     paired = [scan for scan in manifest.scans if scan.mask]
     paths = [path for scan in paired for path in (scan.path, scan.mask)]
-    reader = Reader([manifest.folder / path for path in paths], sides_of, "Pairing masks", version)
+    reader = Reader([manifest.folder / path for path in paths], _sides_of, "Pairing masks", version)
     sides = {paths[index]: found for index, found in reader}
     misfits = {
         scan.path
@@ -183,3 +180,35 @@ def _with_masks_read(manifest: Manifest, healthy: set[str], version: int) -> Man
         replace(scan, marked=marked[scan.mask]) if scan.mask in marked else scan for scan in manifest.scans
     ]
     return replace(manifest, scans=scans, notes=notes)
+
+
+def _bare_masks_by_scan(scans: Sequence[Scan], masks: Collection[str]) -> dict[str, str]:
+    """Such a name does not say whose mask it is, so its folder must hold one scan."""
+    scans_in = defaultdict(list)
+    for scan in scans:
+        scans_in[posixpath.dirname(scan.path)].append(scan.path)
+    found = {}
+    for mask in sorted(masks):
+        folder, name = posixpath.split(mask)
+        beside = scans_in[folder]
+        if _BARE_MASK.fullmatch(name) and len(beside) == 1 and not volume_suffix(beside[0]):
+            found[beside[0]] = mask
+    return found
+
+
+def _is_lossy(content: bytes) -> bool:
+    with open_image(content) as image:
+        # `VP8L` marks a lossless WebP.
+        is_lossy_webp = image.format == "WEBP" and b"VP8L" not in content[:64]
+        return (
+            is_lossy_webp or image.format in ("JPEG", "MPO") or "jpeg" in str(image.info.get("compression"))
+        )
+
+
+def _sides_of(content: bytes) -> tuple[int, ...]:
+    """From its header, the shorter first, as a picture may be turned when it is read."""
+    try:
+        with open_image(content) as image:
+            return tuple(sorted(image.size))
+    except Exception as error:  # A damaged file can fail in any way.
+        raise UnreadableImage("damaged") from error
