@@ -94,7 +94,7 @@ class Benchmark:
     def memory(self) -> None:
         for images in (5000, 50_000):
             run = self.fit(phantom_folder(self.scratch, images, 96), *BRIEFLY, "--score_test", "true")[0]
-            sizes = f"{run.peak_gb:.2f} GB at the peak, {run.own_gb:.2f} GB without mapped files"
+            sizes = f"{run.peak_gb:.2f} GB at the peak, {run.private_gb:.2f} GB without mapped files"
             report(f"A brief fit on {images} images", f"{run.seconds:.0f} s; {sizes}")
 
     @cached_property

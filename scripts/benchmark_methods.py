@@ -101,18 +101,18 @@ def grid(root: Path | None, scratch: Path) -> None:
     validation = Validation(val_targets, len(val))
     ours, (members, _) = timed(tune, Problem(train, targets, val), grids, validation)
 
-    def accuracy(own: Grid, settings: dict[str, Any]) -> float:
-        model = own.model(settings)
-        if own.name.startswith("svm"):
+    def accuracy(family: Grid, settings: dict[str, Any]) -> float:
+        model = family.model(settings)
+        if family.name.startswith("svm"):
             model = SVC(**model.get_params(), break_ties=True)
-        elif own.name == "adaboost":
+        elif family.name == "adaboost":
             model = AdaBoostClassifier(**settings, random_state=0)
         return model.fit(train, targets).score(val, val_targets)
 
     tasks = [
-        (own, point)
-        for own in grids
-        for batch in own.batches(len(train), targets.max() + 1)
+        (family, point)
+        for family in grids
+        for batch in family.batches(len(train), targets.max() + 1)
         for point in batch
     ]
     with threadpool_limits(1):
@@ -120,7 +120,8 @@ def grid(root: Path | None, scratch: Path) -> None:
         plain, results = timed(joblib.Parallel(-1, prefer="threads"), work)
     for member in members:
         seconds, scores = zip(
-            *(own for own, task in zip(results, tasks, strict=True) if task[0] is member.grid), strict=True
+            *(result for result, task in zip(results, tasks, strict=True) if task[0] is member.grid),
+            strict=True,
         )
         scored = f"{validation.accuracy(member.logits):.4f}, plainly {max(scores):.4f}"
         report(member.grid.name, f"best {scored} in {sum(seconds):.1f} core-seconds for {len(scores)} fits")
@@ -131,13 +132,13 @@ def thresholds(root: Path | None, scratch: Path) -> None:
     root = root or phantom_folder(scratch, 3000)
     files = sorted(file for file in root.rglob("*") if file.is_file())[:3000]
     decoding, images = timed(
-        lambda: np.stack([own.ravel() for _, own in Reader(files, Preprocessing(250).image, "")])
+        lambda: np.stack([image.ravel() for _, image in Reader(files, Preprocessing(250).image, "")])
     )
     cutting, images = timed(Foreground().transform, images)
     report(f"{len(images)} scans", f"decoding {decoding:.1f} s, foreground {cutting:.1f} s")
     spiders, sample = TsallisRegions(solver="spiders"), images[:: len(images) // 8]
     plain = timed(
-        lambda: [plain_spiders.thresholds(own, spiders.spiders, spiders.iterations) for own in sample]
+        lambda: [plain_spiders.thresholds(image, spiders.spiders, spiders.iterations) for image in sample]
     )[0]
     plain *= len(images) / len(sample)
     found = {}
@@ -149,8 +150,8 @@ def thresholds(root: Path | None, scratch: Path) -> None:
         )
     counts = [np.bincount(image, minlength=256) for image in images]
     best, reached = (
-        np.array([plain_spiders.entropy(*pair, spiders.q) for pair in zip(counts, own, strict=True)])
-        for own in found.values()
+        np.array([plain_spiders.entropy(*pair, spiders.q) for pair in zip(counts, levels, strict=True)])
+        for levels in found.values()
     )
     gaps = 1 - reached[best > 0] / best[best > 0]
     report(
@@ -177,7 +178,7 @@ def gradcam(root: Path | None, scratch: Path) -> None:
     network = Fibonacci().build(4).to(DEVICE)
     cam, inputs = LayerCAM(network, [network.blocks[1]]), as_input(torch.from_numpy(images))
     plain = min(
-        timed(lambda size=size: [cam(own, None) for own in inputs.split(size)])[0] for size in (1, 32)
+        timed(lambda size=size: [cam(batch, None) for batch in inputs.split(size)])[0] for size in (1, 32)
     )
     keep_freed_memory()
     explainer = Explainer(with_fast_layout(Fibonacci().build(4), DEVICE), 96, layer="blocks.1")

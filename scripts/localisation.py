@@ -29,13 +29,13 @@ def localise(runs: dict[str, list[Path]], part: str, method: str, layer: str) ->
         scores = fibonet.gradcam(pair, part=part, method=method, layer=layer).summary["localisation"]
         if scores is None:
             raise SystemExit("error: the data has no tumour masks. Give a manifest with a `mask` column.")
-        for name, own in zip(found, (*scores["runs"].values(), scores["centre"]), strict=True):
-            found[name].append(own)
+        for name, summary in zip(found, (*scores["runs"].values(), scores["centre"]), strict=True):
+            found[name].append(summary)
     return found
 
 
 def mean(by_seed: list[Any], score: str) -> float:
-    return statistics.fmean(own[score] for own in by_seed)
+    return statistics.fmean(summary[score] for summary in by_seed)
 
 
 def main() -> None:
@@ -68,10 +68,10 @@ def main() -> None:
 
     rows = []
     for index, seed in enumerate(options.seeds):
-        own = {name: paths[index : index + 1] for name, paths in runs.items()}
+        seed_runs = {name: paths[index : index + 1] for name, paths in runs.items()}
         peaks = {key: sum(found[n][index][SCORES[0]] for n in VARIANTS) for key, found in by_choice.items()}
         for method, layer in (max(peaks, key=peaks.__getitem__), ("gradcam", f"blocks.{BLOCKS[-1]}")):
-            found = localise(own, "test", method, layer)
+            found = localise(seed_runs, "test", method, layer)
             rows.append(
                 {"seed": seed, "method": method, "layer": layer}
                 | {f"{name}: {score}": mean(found[name], score) for score, name in product(SCORES, found)}

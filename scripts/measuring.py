@@ -18,11 +18,11 @@ from fibonet.data.phantoms import CLASSES, draw_phantom
 
 @dataclass
 class Measured:
-    """`lines` is the output, each line with its seconds from the start. `own_gb` leaves out mapped files."""
+    """`lines` is the output, each with its seconds from the start. `private_gb` leaves out mapped files."""
 
     seconds: float = 0
     peak_gb: float = 0
-    own_gb: float = 0
+    private_gb: float = 0
     lines: list[tuple[float, str]] = field(default_factory=list)
 
     def epochs(self) -> list[tuple[float, float]]:
@@ -77,5 +77,5 @@ def _watch_memory(process: subprocess.Popen, result: Measured) -> None:
         while True:
             status = dict(re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{process.pid}/status").read_text()))
             result.peak_gb = int(status["VmHWM"]) * 1024 / 1e9
-            result.own_gb = max(result.own_gb, int(status["RssAnon"]) * 1024 / 1e9)
+            result.private_gb = max(result.private_gb, int(status["RssAnon"]) * 1024 / 1e9)
             time.sleep(0.05)

@@ -13,7 +13,7 @@ import yaml
 from finishing import finished_run
 
 import fibonet
-from fibonet.evaluation import wording as typesetting
+from fibonet.evaluation import wording
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import write_text
 
@@ -21,18 +21,19 @@ PAPER = Path(__file__).parents[1] / "configs" / "paper"
 BASELINES = ("vgg16", "resnet50", "inception_v3", "densenet121", "mobilenet_v2", "abiwinanda", "brainmrnet")
 ABLATIONS = ("no_skips", "skip_2_4", "skip_3_5_16", "skip_3_5_24")
 # The paper's own network ends both tables, and is trained once.
-OWN = {"fibonacci": PAPER / "ablations" / "both_skips.yaml"}
+PROPOSED = {"fibonacci": PAPER / "ablations" / "both_skips.yaml"}
 TABLES = {
-    "I": {name: PAPER / "baselines" / f"{name}.yaml" for name in (*BASELINES, "pit", "convnext_v2")} | OWN,
-    "II": {name: PAPER / "ablations" / f"{name}.yaml" for name in ABLATIONS} | OWN,
+    "I": {name: PAPER / "baselines" / f"{name}.yaml" for name in (*BASELINES, "pit", "convnext_v2")}
+    | PROPOSED,
+    "II": {name: PAPER / "ablations" / f"{name}.yaml" for name in ABLATIONS} | PROPOSED,
 }
 
 
 def settings_for(row: str, options: argparse.Namespace) -> dict[str, Any]:
-    own = yaml.safe_load((PAPER / f"{options.classes}class.yaml").read_bytes())
-    settings = {"data.name": own["data"]["name"], "data.split": options.split}
+    config = yaml.safe_load((PAPER / f"{options.classes}class.yaml").read_bytes())
+    settings = {"data.name": config["data"]["name"], "data.split": options.split}
     if row in TABLES["II"]:
-        settings["model.network.init_args.blocks"] = own["model"]["network"]["init_args"]["blocks"]
+        settings["model.network.init_args.blocks"] = config["model"]["network"]["init_args"]["blocks"]
     return settings | ({"trainer.max_epochs": options.epochs} if options.epochs else {})
 
 
@@ -89,11 +90,9 @@ def main() -> None:
     shutil.rmtree(target / "compare", ignore_errors=True)
     scores = {row["run"]: row for row in fibonet.compare(finished, target / "compare").table}
     rows = [table_row(name, scores.get(name)) for name in configs]
-    for suffix, kind in typesetting.SUFFIXES.items():
-        write_text(target / f"table.{suffix}", typesetting.FORMATS[kind](rows) + "\n")
-    print(
-        typesetting.as_text(rows), f"Files: {target}; Figure 4 is compare/curves and compare/macro", sep="\n"
-    )
+    for suffix, kind in wording.SUFFIXES.items():
+        write_text(target / f"table.{suffix}", wording.FORMATS[kind](rows) + "\n")
+    print(wording.as_text(rows), f"Files: {target}; Figure 4 is compare/curves and compare/macro", sep="\n")
 
 
 if __name__ == "__main__":

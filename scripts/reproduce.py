@@ -93,9 +93,8 @@ def main() -> None:
             # Several of these scripts may share one table.
             with locked(options.table):
                 rows = read_rows(options.table) | {key: row}
-                write_table(
-                    options.table, COLUMNS, ([rows[own][name] for name in COLUMNS] for own in sorted(rows))
-                )
+                lines = ([values[name] for name in COLUMNS] for _, values in sorted(rows.items()))
+                write_table(options.table, COLUMNS, lines)
     for row in read_rows(options.table).values():
         print("{set:9}{split:8}{model:11}seed {seed}  {accuracy} ({low} to {high})".format(**row))
 

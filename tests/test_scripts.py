@@ -62,7 +62,7 @@ def test_reproduce_tests_only_on_request_and_keeps_its_rows(script, phantoms, mo
 
     run()
     (row,) = rows_of("table.csv")
-    right = [own["label"] == own["prediction"] for own in rows_of(student / "predictions.csv")]
+    right = [scan["label"] == scan["prediction"] for scan in rows_of(student / "predictions.csv")]
     assert float(row["low"]) <= float(row["accuracy"]) <= float(row["high"])
     assert row["accuracy"] == f"{sum(right) / len(right):.3f}"
 

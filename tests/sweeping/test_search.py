@@ -49,7 +49,7 @@ def test_a_grid_visits_each_point_once():
 
 def test_the_bayesian_search_closes_in():
     def late_scores(method):
-        trials = search(plan_of(method, x={"min": 0.0, "max": 1.0}), 30, lambda own: -abs(own["x"] - 0.8))
+        trials = search(plan_of(method, x={"min": 0.0, "max": 1.0}), 30, lambda point: -abs(point["x"] - 0.8))
         return np.median([trial.score for trial in trials[15:]])
 
     assert late_scores("bayes") > late_scores("random") / 2

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,14 +48,14 @@ def shortcut_scores(inventory: Inventory, groupings: Mapping[str, Indices]) -> d
     with ThreadPoolExecutor(usable_cores()) as pool:
         for name, folds, matches in zip(usable, foldings, nearest.reshape(foldings.shape), strict=True):
             trees = pool.map(
-                lambda own: shortcuts.file_property_guesses(properties, targets, own), folds[:TREE_SEEDS]
+                partial(shortcuts.file_property_guesses, properties, targets), folds[:TREE_SEEDS]
             )
             guesses = {
-                "largest_class": [shortcuts.largest_class_guesses(targets, own) for own in folds],
+                "largest_class": [shortcuts.largest_class_guesses(targets, folding) for folding in folds],
                 "pixel_matcher": targets[matches],
                 "file_properties": list(trees),
             }
-            scores[name] = {shortcut: float(np.mean(own == targets)) for shortcut, own in guesses.items()}
+            scores[name] = {key: float(np.mean(guessed == targets)) for key, guessed in guesses.items()}
     return scores
 
 

@@ -75,7 +75,7 @@ def render_audit(
         "The largest groups": group_sheets(by_size[: _SHEETS // 2]),
         "Other groups": group_sheets(_sample(by_size[_SHEETS // 2 :], _SHEETS)),
     }
-    files = (own.file for sheets in sections.values() for sheet in sheets for own in sheet.tiles)
+    files = (shown.file for sheets in sections.values() for sheet in sheets for shown in sheet.tiles)
     return render_page(
         "audit",
         findings=findings,

@@ -26,8 +26,9 @@ class Entrant:
 
     @property
     def test_rows(self) -> list[tuple[Any, ...]]:
-        own = self.predictions
-        return list(zip(own.paths, own.labels, own.places or own.paths, strict=True)) if own else []
+        if not (tested := self.predictions):
+            return []
+        return list(zip(tested.paths, tested.labels, tested.places or tested.paths, strict=True))
 
 
 def score_row(name: str, entrant: Entrant) -> dict[str, Any]:
@@ -60,11 +61,14 @@ def by_test_set(entrants: Mapping[str, Entrant]) -> list[list[str]]:
     """The names of the tested runs, in sets whose test images, labels and folds are the same."""
     sets: list[list[str]] = []
     for name, entrant in entrants.items():
-        if entrant.predictions:
-            own = next((s for s in sets if all(_same_test(entrant, entrants[other]) for other in s)), None)
-            if own is None:
-                sets.append(own := [])
-            own.append(name)
+        if not entrant.predictions:
+            continue
+        for names in sets:
+            if all(_same_test(entrant, entrants[other]) for other in names):
+                names.append(name)
+                break
+        else:
+            sets.append([name])
     return sets
 
 

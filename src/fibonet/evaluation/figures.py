@@ -70,12 +70,12 @@ def sheet(sets: Sequence[Sequence[Panel]], title: str, heat_colours: str | None 
     size = len(sets[0])
     rows = -(-len(sets) // max(1, _COLUMNS // size))
     columns = size * -(-len(sets) // rows)
-    panels = [panel for own in sets for panel in own]
+    panels = [panel for panel_set in sets for panel in panel_set]
     across, down = TILE + _GAP, TILE + _CAPTION
     mosaic = Image.new("RGB", (columns * across, -(-len(panels) // columns) * down), "white")
 
     width, height = (side * _TILE_INCHES / TILE for side in mosaic.size)
-    bar = _BAR_INCHES * bool(heat_colours)
+    bar = _BAR_INCHES if heat_colours else 0
     whole = height + _TITLE_INCHES + bar
     figure = Figure((width, whole))
     # One Axes for all: making one for each picture takes longer than the heat maps do.

@@ -81,5 +81,6 @@ def _auc(scores: Probabilities, positive: NDArray[np.bool_], weights: Values) ->
     np.cumsum(weights[negatives], axis=0, out=below[1:])
     lower = np.searchsorted(scores[negatives], scores[positive], "left")
     upper = np.searchsorted(scores[negatives], scores[positive], "right")
-    own = weights[positive]
-    return (own * (below[lower] + below[upper])).sum(axis=0) / (2 * own.sum(axis=0) * below[-1])
+    positives = weights[positive]
+    wins = (positives * (below[lower] + below[upper])).sum(axis=0)
+    return wins / (2 * positives.sum(axis=0) * below[-1])

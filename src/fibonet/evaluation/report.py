@@ -23,8 +23,8 @@ _PICTURE_SIZE = 192
 
 
 @dataclass(frozen=True)
-class Table:
-    """With `shaded`, it is a heat map from its lowest value to its highest."""
+class ScoreTable:
+    """With `shaded`, its cells darken from its lowest value to its highest."""
 
     title: str
     note: str
@@ -33,24 +33,26 @@ class Table:
     shaded: bool = True
 
     def shade(self, value: float | None) -> float:
-        values = [own for row in self.rows.values() for own in row if own is not None]
+        values = [cell for row in self.rows.values() for cell in row if cell is not None]
         span = max(values) - min(values)
         return round(0.7 * ((value - min(values)) / span) ** 2, 2) if self.shaded and value and span else 0
 
 
-def report_tables(metrics: Mapping[str, Any], part: str) -> list[Table]:
+def report_tables(metrics: Mapping[str, Any], part: str) -> list[ScoreTable]:
     tables = []
     if voters := metrics[part].get("voters"):
-        rows = {name: [own[key] for key in _VOTE_RATES] for name, own in voters["scores"].items()}
+        rows = {name: [rates[key] for key in _VOTE_RATES] for name, rates in voters["scores"].items()}
         note = _positive(voters)
-        tables.append(Table("The vote and its members", note, list(_VOTE_RATES.values()), rows, shaded=False))
+        tables.append(
+            ScoreTable("The vote and its members", note, list(_VOTE_RATES.values()), rows, shaded=False)
+        )
     if search := metrics.get("search"):
         tables += _search_tables(search)
     if grading := metrics.get("grading"):
         columns = RATES | {"balanced_accuracy": "Balanced", "p_holm": "p against EL-APMC"}
         rows = {row["classifier"]: [row[key] for key in columns] for row in grading["ranking"]}
         note = f"{_positive(grading)} p is from a paired test, with Holm's correction."
-        tables.append(Table("All classifiers", note, list(columns.values()), rows, shaded=False))
+        tables.append(ScoreTable("All classifiers", note, list(columns.values()), rows, shaded=False))
     return tables
 
 
@@ -62,33 +64,36 @@ def _positive(entry: Mapping[str, Any]) -> str:
     )
 
 
-def _search_tables(search: Mapping[str, Any]) -> list[Table]:
+def _search_tables(search: Mapping[str, Any]) -> list[ScoreTable]:
     sets: dict[str, list[Any]] = {}
-    for own in search["candidates"]:
-        kind = (
-            "Votes"
-            if own["voters"] > 1
-            else "Joined features"
-            if len(own["extractors"]) > 1
-            else "Extractors"
-        )
-        sets.setdefault(f"{kind}, {TREATMENTS[own['treatment']]}", []).append(own)
-    tables = [_heat_map(title, candidates, search["top"]) for title, candidates in sets.items()]
+    for candidate in search["candidates"]:
+        if candidate["voters"] > 1:
+            kind = "Votes"
+        elif len(candidate["extractors"]) > 1:
+            kind = "Joined features"
+        else:
+            kind = "Extractors"
+        sets.setdefault(f"{kind}, {TREATMENTS[candidate['treatment']]}", []).append(candidate)
+    tables = [_accuracy_table(title, candidates, search["top"]) for title, candidates in sets.items()]
     note = "Milliseconds an image on the chosen features, on one thread and without the extraction."
     times = search["inference_ms"]
-    return [*tables, Table("Inference time", note, list(times), {"ms": list(times.values())}, shaded=False)]
+    return [
+        *tables,
+        ScoreTable("Inference time", note, list(times), {"ms": list(times.values())}, shaded=False),
+    ]
 
 
-def _heat_map(title: str, candidates: Sequence[Any], top: Sequence[str]) -> Table:
+def _accuracy_table(title: str, candidates: Sequence[Any], top: Sequence[str]) -> ScoreTable:
     cells: dict[str, dict[str, float]] = {}
-    for own in candidates:
-        features = " + ".join(own["extractors"])
-        features += " ★" * (features in top)
-        row, column = (own["classifier"], features) if own["voters"] > 1 else (features, own["classifier"])
-        cells.setdefault(row, {})[column] = own["accuracy"]
-    columns = list(dict.fromkeys(column for own in cells.values() for column in own))
-    rows = {name: [*map(own.get, columns), fmean(own.values())] for name, own in cells.items()}
-    return Table(
+    for candidate in candidates:
+        features, classifier = " + ".join(candidate["extractors"]), candidate["classifier"]
+        if features in top:
+            features += " ★"
+        row, column = (classifier, features) if candidate["voters"] > 1 else (features, classifier)
+        cells.setdefault(row, {})[column] = candidate["accuracy"]
+    columns = list(dict.fromkeys(column for scores in cells.values() for column in scores))
+    rows = {name: [*map(scores.get, columns), fmean(scores.values())] for name, scores in cells.items()}
+    return ScoreTable(
         title, "Validation accuracy. ★ marks the extractors that were joined.", [*columns, "Mean"], rows
     )
 
@@ -105,9 +110,11 @@ def write_report(
             "confusion": figures.confusion_matrix(scores["confusion_matrix"], names),
             "roc": figures.roc_curves(scored_set.predictions, names, areas),
             "reliability": figures.reliability_diagram(scored_set.predictions),
-        } | ({"curves": figures.learning_curves(curves)} if curves else {})
+        }
+        if curves:
+            drawn["curves"] = figures.learning_curves(curves)
         images = {name: figures.save_figure(figure, run.figures / name) for name, figure in drawn.items()}
-    own = {name: run.figures / f"{name}.png" for name in METHOD_FIGURES}
+    method_files = [run.figures / f"{name}.png" for name in METHOD_FIGURES]
     heat = read_heat(run)
     page = render_page(
         "run",
@@ -121,7 +128,7 @@ def write_report(
         columns=PER_CLASS,
         figures={name: data_uri(png, "png") for name, png in images.items() if name != "confusion"},
         tables=report_tables(metrics, part),
-        method_figures=[data_uri(file.read_bytes(), "png") for file in own.values() if file.is_file()],
+        method_figures=[data_uri(file.read_bytes(), "png") for file in method_files if file.is_file()],
         heat=heat,
         heat_rows={name: data_uri(png, "png") for name, png in heat.rows.items()} if heat else {},
         mistakes=_confident_mistakes(scored_set, names),

@@ -1,10 +1,10 @@
 """Everything that is said of one set's predictions, for any method: metrics, intervals and baselines."""
 
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,12 +119,14 @@ def score(scored_set: ScoredSet) -> dict[str, Any]:
 
 def spread(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Each metric's mean and standard deviation over the runs of a series."""
-    by_run = [{name: value for name, value in own.items() if isinstance(value, float)} for own in members]
-    names = dict.fromkeys(name for own in by_run for name in own)
-    values = {name: [own[name] for own in by_run if name in own] for name in names}
+    by_run = [{name: value for name, value in run.items() if isinstance(value, float)} for run in members]
+    by_metric = defaultdict(list)
+    for scores in by_run:
+        for name, value in scores.items():
+            by_metric[name].append(value)
     return {
-        "mean": {name: statistics.fmean(own) for name, own in values.items()},
-        "std": {name: statistics.stdev(own) if len(own) > 1 else None for name, own in values.items()},
+        "mean": {name: fmean(values) for name, values in by_metric.items()},
+        "std": {name: stdev(values) if len(values) > 1 else None for name, values in by_metric.items()},
         "by_run": by_run,
     }
 

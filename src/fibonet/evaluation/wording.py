@@ -96,9 +96,9 @@ def _is_text(rows: Rows) -> list[bool]:
 def _aligned(rows: Rows, escaped: Callable[[str], str]) -> list[list[str]]:
     columns = []
     for key, left in zip(_columns(rows), _is_text(rows), strict=True):
-        heading = _HEADINGS.get(key, key.capitalize() if key.isalpha() else key) + (
-            " (95% interval)" if f"{key}_low" in rows[0] else ""
-        )
+        heading = _HEADINGS.get(key, key.capitalize() if key.isalpha() else key)
+        if f"{key}_low" in rows[0]:
+            heading += " (95% interval)"
         cells = [escaped(text) for text in (heading, *(_cell(row, key) for row in rows))]
         width = max(map(len, cells))
         columns.append([cell.ljust(width) if left else cell.rjust(width) for cell in cells])
@@ -132,14 +132,13 @@ def span(interval: Sequence[float] | None) -> str:
 def headline(part: str, scores: Mapping[str, Any]) -> str:
     if "images" not in scores:
         return f"{PART_NAMES[part]} accuracy {scores['accuracy']:.3f}, as the mean over the runs"
-    matcher = scores.get("pixel_matcher")
-    count = scores.get("predictions", scores["images"])
-    images = (
-        f"{count} predictions of " if count > scores["images"] else ""
-    ) + f"{scores['images']} {scores.get('unit', 'images')}"
-    return f"{PART_NAMES[part]} accuracy {_accuracy(scores)} on {images}" + (
-        f"; matching pixels scores {matcher['accuracy']:.3f}" if matcher else ""
-    )
+    scored = f"{scores['images']} {scores.get('unit', 'images')}"
+    if scores.get("predictions", 0) > scores["images"]:
+        scored = f"{scores['predictions']} predictions of {scored}"
+    line = f"{PART_NAMES[part]} accuracy {_accuracy(scores)} on {scored}"
+    if baseline := scores.get("pixel_matcher"):
+        line += f"; matching pixels scores {baseline['accuracy']:.3f}"
+    return line
 
 
 def details(metrics: Mapping[str, Any], part: str) -> list[str]:
@@ -148,7 +147,8 @@ def details(metrics: Mapping[str, Any], part: str) -> list[str]:
     if patients := scores.get("patients"):
         lines.append(f"By patient: {_accuracy(patients)}, on {patients['count']} patients.")
     if voters := scores.get("voters"):
-        alone = (f"{name} {own['accuracy']:.3f}" for name, own in voters["scores"].items() if name != "vote")
+        members = {name: rates for name, rates in voters["scores"].items() if name != "vote"}
+        alone = (f"{name} {rates['accuracy']:.3f}" for name, rates in members.items())
         lines.append(f"The vote's members alone: {', '.join(alone)}.")
     if series := metrics.get("series", {}).get(part):
         lines.append(

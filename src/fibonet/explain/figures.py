@@ -13,7 +13,7 @@ from fibonet.evaluation.figures import TILE, Panel, house_style, save_figure, sh
 from fibonet.explain.methods import METHODS
 from fibonet.explain.overlays import COLOUR_MAP, avg2max, overlay
 from fibonet.explain.scans import Subject
-from fibonet.explain.viewing import Viewer, Viewing
+from fibonet.explain.viewing import View, Viewer, Viewing
 
 _OVERVIEW_SCANS = 12
 _AVG2MAX_SCANS = 3
@@ -22,14 +22,14 @@ _AVG2MAX_SCANS = 3
 def choose_sheets(
     predictions: Mapping[Subject, Sequence[str]], count: int
 ) -> dict[str, tuple[str, list[Subject]]]:
-    """The title and the scans of each figure, by file name. Heat and confidence have no say in the choice."""
+    """The title and the scans of each figure, by file name. Heat maps and confidence have no say in it."""
 
     def some_of(subjects: Sequence[Subject], most: int) -> list[Subject]:
         return [subjects[row] for row in varied([subject.group for subject in subjects], most)]
 
     by_class = defaultdict(list)
-    for subject, own in predictions.items():
-        by_class[subject.label or own[0]].append(subject)
+    for subject, predicted in predictions.items():
+        by_class[subject.label or predicted[0]].append(subject)
     classes = sorted(by_class)
     sheets = {}
     for number, (label, name) in enumerate(zip(classes, english_names(classes), strict=True), start=1):
@@ -40,9 +40,8 @@ def choose_sheets(
         )
     firsts = [subjects[0] for _, subjects in sheets.values()]
     sheets["overview"] = "A scan of each class", some_of(firsts, _OVERVIEW_SCANS)
-    if wrong := [
-        subject for subject, own in predictions.items() if subject.label and set(own) != {subject.label}
-    ]:
+    wrong = [scan for scan, predicted in predictions.items() if scan.label and set(predicted) != {scan.label}]
+    if wrong:
         sheets["mistakes"] = "Mistakes", some_of(wrong, count)
     return sheets
 
@@ -60,9 +59,7 @@ def draw_sheets(
                 sets.append([original])
                 pooled.append([original, Panel(avg2max(scan), ["Avg-2Max"])])
                 for run, view in zip(viewers, views, strict=True):
-                    predicted, explained = (english_names([c])[0] for c in (view.prediction, view.explained))
-                    caption = [run] * (len(viewers) > 1) + [f"{view.confidence:.2f} {predicted}"]
-                    caption += [f"Heat: {explained}"] * (view.explained != view.prediction)
+                    caption = [run, *_caption(view)] if len(viewers) > 1 else _caption(view)
                     sets[-1].append(Panel(overlay(scan, view.heat_on(scan.shape)), caption))
             save_figure(sheet(sets, f"{title} ({method})", COLOUR_MAP), folder / stem)
             if stem == "overview":
@@ -73,3 +70,11 @@ def draw_sheets(
 def file_word(name: str) -> str:
     """A user's name as a short part of a file name, on any system."""
     return re.sub(r"[^\w+-]+", "_", name).strip("_")[:40]
+
+
+def _caption(view: View) -> list[str]:
+    predicted, explained = (english_names([label])[0] for label in (view.prediction, view.explained))
+    lines = [f"{view.confidence:.2f} {predicted}"]
+    if view.explained != view.prediction:
+        lines.append(f"Heat: {explained}")
+    return lines

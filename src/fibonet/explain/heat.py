@@ -26,7 +26,7 @@ _INSIDE_ATTENTION = re.compile(r"(^|\.)(\w*attn|\w*attention)\.")
 # The class token, a distillation token and registers.
 _MOST_EXTRA_TOKENS = 8
 _PROBES = 2
-Heat = NDArray[np.float32]
+HeatMap = NDArray[np.float32]
 
 
 class NoGrid(FibonetError):
@@ -76,7 +76,7 @@ def usable_layers(network: nn.Module, image_size: int) -> list[str]:
         if _is_grid(output) and output.requires_grad and not _INSIDE_ATTENTION.search(name):
             output.register_hook(partial(on_gradient, name))
 
-    hooks = [own.register_forward_hook(partial(on_output, name)) for name, own in network.named_modules()]
+    hooks = [layer.register_forward_hook(partial(on_output, name)) for name, layer in network.named_modules()]
     try:
         noise = torch.rand(_PROBES, 1, image_size, image_size, generator=torch.Generator().manual_seed(0))
         network(noise.to(next(network.parameters()).device).requires_grad_())[:, 0].sum().backward()
@@ -119,7 +119,7 @@ class Explainer:
         self.network.get_submodule(self.layer).register_forward_hook(start_graph)
         self._cam = getattr(pytorch_grad_cam, METHODS[self.method])(self.network, [tap], as_grid)
 
-    def explain(self, images: Pixels, classes: Sequence[int]) -> Heat:
+    def explain(self, images: Pixels, classes: Sequence[int]) -> HeatMap:
         """A map from 0 to 1 over each image, for its class."""
         maps = []
         for start in range(0, len(images), self.batch_size):
@@ -133,7 +133,8 @@ class Explainer:
 def _copy_of(network: nn.Module) -> nn.Module:
     """Pruning and weight norm leave computed weights on a layer, which `deepcopy` refuses."""
     held = (value for layer in network.modules() for value in vars(layer).values())
-    return copy.deepcopy(network, {id(own): own.detach().clone() for own in held if isinstance(own, Tensor)})
+    clones = {id(value): value.detach().clone() for value in held if isinstance(value, Tensor)}
+    return copy.deepcopy(network, clones)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import numpy as np
 
 from fibonet.data.manifests.masks import Mask
 from fibonet.evaluation.intervals import accuracy_interval, mean_interval
-from fibonet.explain.heat import Heat
+from fibonet.explain.heat import HeatMap
 
 # Of a side. Three deviations then reach the image's edge.
 _CENTRE_DEVIATION = 1 / 6
@@ -18,8 +18,8 @@ class Hit(NamedTuple):
     heat_share: float
 
 
-def hit(heat: Heat, mask: Mask) -> Hit:
-    """A map without any heat is a miss."""
+def hit(heat: HeatMap, mask: Mask) -> Hit:
+    """A heat map that is 0 everywhere is a miss."""
     total = float(heat.sum())
     return Hit(bool(mask.flat[heat.argmax()]), float(heat[mask].sum()) / total) if total else Hit(False, 0.0)
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from fibonet.data.preprocessing import Box, Pixels
 from fibonet.evaluation.figures import tile
-from fibonet.explain.heat import Heat
+from fibonet.explain.heat import HeatMap
 from fibonet.models import Avg2MaxPool
 
 COLOUR_MAP = "turbo"
@@ -19,7 +19,7 @@ _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
 _TINTS = colormaps[COLOUR_MAP](_LEVELS, alpha=_MOST_OPACITY * _LEVELS**0.5, bytes=True)
 
 
-def placed(heat: Heat, box: Box, shape: tuple[int, ...]) -> Heat:
+def placed(heat: HeatMap, box: Box, shape: tuple[int, ...]) -> HeatMap:
     """A map over a model's input, moved onto an original of `shape`. Outside the `box` it is 0."""
     left, top, right, bottom = (round(edge) for edge in box.in_pixels(shape[1], shape[0]))
     whole = Image.new("F", (shape[1], shape[0]))
@@ -28,7 +28,7 @@ def placed(heat: Heat, box: Box, shape: tuple[int, ...]) -> Heat:
     return np.asarray(whole)
 
 
-def overlay(scan: Pixels, heat: Heat) -> Image.Image:
+def overlay(scan: Pixels, heat: HeatMap) -> Image.Image:
     tint = Image.fromarray(_TINTS[np.rint(heat * 255).astype(np.uint8)])
     return Image.alpha_composite(Image.fromarray(scan).convert("RGBA"), tint).convert("RGB")
 

@@ -48,10 +48,11 @@ def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[S
     if len(inputs) == 1 and (manifest := _labelled(inputs[0], first)):
         cohort = Cohort(manifest, first.preprocessing)
         subjects = _subjects(cohort, range(len(manifest.scans)), first.classes)
-        seen = are_copies(cohort.thumbnails, [own for record in records for own in record.sketches["train"]])
+        trained_on = [sketch for record in records for sketch in record.sketches["train"]]
+        seen = are_copies(cohort.thumbnails, trained_on)
         if seen.any():
             log.info("%d of the scans were trained on. They are drawn, but not scored on masks.", seen.sum())
-        return [replace(own, mask=None) if known else own for own, known in zip(subjects, seen, strict=True)]
+        return [replace(scan, mask=None) if met else scan for scan, met in zip(subjects, seen, strict=True)]
     found = find_inputs(inputs, first.preprocessing.version)
     if found.failures:
         raise FibonetError(describe_unreadable(found.failures))
@@ -76,10 +77,9 @@ def _labelled(path: Path, record: DataRecord) -> Manifest | None:
 def _subjects(cohort: Cohort, rows: Sequence[int], classes: Sequence[str]) -> list[Subject]:
     folder, scans = cohort.manifest.folder, cohort.manifest.scans
     labels = {label: matching_class(label, classes) or "" for label in cohort.manifest.classes}
-    return [
-        Subject(
-            folder / s.path, s.path, cohort.groups[row], labels[s.label], folder / s.mask if s.mask else None
-        )
-        for row in rows
-        for s in [scans[row]]
-    ]
+    subjects = []
+    for row in rows:
+        scan = scans[row]
+        mask = folder / scan.mask if scan.mask else None
+        subjects.append(Subject(folder / scan.path, scan.path, cohort.groups[row], labels[scan.label], mask))
+    return subjects

@@ -10,7 +10,7 @@ import numpy as np
 from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.data.preprocessing import Box, Pixels, Preprocessing, picture
 from fibonet.errors import FibonetError
-from fibonet.explain.heat import Explainer, Heat
+from fibonet.explain.heat import Explainer, HeatMap
 from fibonet.explain.overlays import placed
 from fibonet.readers.reading import Reader
 from fibonet.runs.predictions import Probabilities
@@ -36,10 +36,10 @@ class View:
     prediction: str
     confidence: float
     explained: str
-    heat: Heat
+    heat: HeatMap
     box: Box
 
-    def heat_on(self, shape: tuple[int, ...]) -> Heat:
+    def heat_on(self, shape: tuple[int, ...]) -> HeatMap:
         return placed(self.heat, self.box, shape)
 
 
@@ -58,11 +58,12 @@ class Viewing:
 
     def __iter__(self) -> Iterator[tuple[int, Pixels, list[View]]]:
         for batch in batched(self.reader, _SCANS_AT_ONCE, strict=False):
-            views = [
-                _views(own, [inputs[own.preprocessing] for _, (_, inputs) in batch]) for own in self.viewers
+            by_viewer = [
+                _views(viewer, [inputs[viewer.preprocessing] for _, (_, inputs) in batch])
+                for viewer in self.viewers
             ]
-            for (index, (scan, _)), *own in zip(batch, *views, strict=True):
-                yield index, scan, own
+            for (index, (scan, _)), *views in zip(batch, *by_viewer, strict=True):
+                yield index, scan, views
 
 
 def _require_read_alike(files: Sequence[Path], versions: set[int]) -> None:

@@ -97,8 +97,10 @@ def next_trial(plan: SweepPlan, earlier: Sequence[Trial]) -> Trial:
         return Trial(number, dict(zip(plan.parameters, next(islice(points, number - 1, None)), strict=True)))
 
     distributions: dict[str, BaseDistribution] = {
-        name: CategoricalDistribution(range(len(own.choices))) if own.choices else FloatDistribution(0, 1)
-        for name, own in plan.parameters.items()
+        name: CategoricalDistribution(range(len(parameter.choices)))
+        if parameter.choices
+        else FloatDistribution(0, 1)
+        for name, parameter in plan.parameters.items()
     }
     samplers = optuna.samplers
     sampler = (

@@ -57,7 +57,7 @@ def read_parameters(specs: Any, ignored: list[str], prefix: str = "") -> dict[st
         if "parameters" in spec:
             parameters |= read_parameters(spec["parameters"], ignored, f"{name}.")
             continue
-        ignored += [f"parameters.{name}.{own}" for own in spec if own not in _PARAMETER_KEYS]
+        ignored += [f"parameters.{name}.{entry}" for entry in spec if entry not in _PARAMETER_KEYS]
         try:
             parameters[name] = _parameter(spec)
             parameters[name].at(0)
@@ -187,7 +187,8 @@ def _fit_arguments(command: Any, file: Path, ignored: list[str]) -> list[str]:
         # As in an agent, a variable that is not set stands for its own name.
         word = re.sub(r"\$\{envvar:([A-Z0-9_]*)\}", lambda match: os.environ.get(match[1], match[1]), word)
         if word.startswith("${"):
-            ignored += [f"command's {word}"] * (word not in _ARGUMENT_MACROS)
+            if word not in _ARGUMENT_MACROS:
+                ignored.append(f"command's {word}")
         elif word.startswith("--config="):
             arguments += ["--config", _located(word.removeprefix("--config="), file)]
         else:

@@ -81,7 +81,7 @@ def gradcam(
         require_free(folder, ["gradcam.json", "scans.csv", "overlays", *_FIGURES, *galleries])
         for place in (root, *inputs, *(record.source.root for record in records)):
             require_outside(folder, place)
-    viewers = {name: _viewer(name, own, method, layer, target) for name, own in predictors.items()}
+    viewers = {name: _viewer(name, model, method, layer, target) for name, model in predictors.items()}
     if inputs:
         subjects = given_scans(inputs, records)
     else:
@@ -99,9 +99,9 @@ def gradcam(
         "layers": {name: viewer.explainer.layer for name, viewer in viewers.items()},
         "localisation": _localisation(rows, centre),
     }
-    flat = [row for own in rows.values() for row in own]
+    flat = [row for scan_rows in rows.values() for row in scan_rows]
     if folder and rows:
-        predictions = {subject: [row["prediction"] for row in own] for subject, own in rows.items()}
+        predictions = {subject: [row["prediction"] for row in rows[subject]] for subject in rows}
         draw_sheets(folder, choose_sheets(predictions, count), viewers)
         write_table(folder / "scans.csv", _COLUMNS, ([row.get(name) for name in _COLUMNS] for row in flat))
         write_json(folder / "gradcam.json", summary)
@@ -180,7 +180,7 @@ def _localisation(
         return None
     groups = [subject.group for subject in centre]
     runs = {
-        own[0]["run"]: summarise([Hit(*(row[name] for name in Hit._fields)) for row in own], groups)
-        for own in zip(*(rows[subject] for subject in centre), strict=True)
+        run_rows[0]["run"]: summarise([Hit(*(row[name] for name in Hit._fields)) for row in run_rows], groups)
+        for run_rows in zip(*(rows[subject] for subject in centre), strict=True)
     }
     return {"images": len(centre), "runs": runs, "centre": summarise(list(centre.values()), groups)}
