@@ -39,7 +39,7 @@ def test_the_small_set_lies_in_br35h(real_data):
 
 
 def test_inferred_groups_remove_the_inflation_that_patients_do(real_data):
-    """With another resizer, matcher and fold dealer than the audit's."""
+    """With another resizer, nearest-neighbour baseline and fold dealer than the audit's."""
     with (real_data / "cheng/manifest.csv").open() as file:
         rows = list(csv.DictReader(file))
     files = [real_data / "cheng" / row["path"] for row in rows]

@@ -1,13 +1,11 @@
-"""A data set's readable scans, and the copies and label conflicts among them."""
+"""Copies among a data set's scans: under two labels, across its given splits, and in other data sets."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from fibonet.data.grouping.copies import Copies, copy_pairs, distinct_images, oriented_correlations
 from fibonet.data.grouping.fingerprints import content_digest
@@ -19,7 +17,6 @@ from fibonet.errors import FibonetError
 from fibonet.readers.pictures import open_image
 from fibonet.readers.reading import Reader, describe_unreadable
 
-_COMMONEST_SIZES = 10
 # How an image relates to the first of its set, by its best orientation. A half turn is also two flips.
 _RELATIONS = ("near", "turned", "turned", "turned", "flipped", "flipped", "flipped", "flipped")
 
@@ -59,35 +56,6 @@ class Inventory:
     @property
     def scans(self) -> list[Scan]:
         return self.manifest.scans
-
-
-def describe_files(inventory: Inventory) -> dict[str, Any]:
-    paths = [PurePosixPath(scan.path) for scan in inventory.scans]
-    files, by_suffix = inventory.files, Image.registered_extensions()
-    return {
-        "formats": dict(Counter(file.format for file in files).most_common()),
-        "modes": dict(Counter(file.mode for file in files).most_common()),
-        "suffixes": dict(Counter(path.suffix for path in paths).most_common()),
-        "commonest_sizes": dict(
-            Counter(f"{f.width}x{f.height}" for f in files).most_common(_COMMONEST_SIZES)
-        ),
-        "misnamed": {
-            str(path): file.format
-            for path, file in zip(paths, files, strict=True)
-            if by_suffix.get(path.suffix.lower(), file.format) != file.format
-        },
-        "blank": [
-            str(path) for path, pixels in zip(paths, inventory.thumbnails, strict=True) if not pixels.any()
-        ],
-        "names_in_several_folders": sum(n > 1 for n in Counter(path.name for path in paths).values()),
-    }
-
-
-def _inspect(content: bytes) -> tuple[FileFacts, Pixels]:
-    pixels = thumbnail(content)
-    with open_image(content) as image:
-        kind = {"MPO": "JPEG", "PPM": "medical"}.get(str(image.format), str(image.format))
-        return FileFacts(content_digest(content), len(content), *image.size, kind, image.mode), pixels
 
 
 def members(keys: Iterable[Hashable]) -> list[list[int]]:
@@ -174,6 +142,13 @@ def describe_overlap(ours: Inventory, theirs: Inventory) -> dict[str, Any]:
         "theirs_in_ours": int(matched[their_places].sum()),
         "pairs": pairs,
     }
+
+
+def _inspect(content: bytes) -> tuple[FileFacts, Pixels]:
+    pixels = thumbnail(content)
+    with open_image(content) as image:
+        kind = {"MPO": "JPEG", "PPM": "medical"}.get(str(image.format), str(image.format))
+        return FileFacts(content_digest(content), len(content), *image.size, kind, image.mode), pixels
 
 
 def _described_set(inventory: Inventory, copies: Copies, rows: list[int]) -> list[dict[str, str]]:

@@ -2,89 +2,26 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
 from fibonet import __version__
 from fibonet.auditing import duplicates
-from fibonet.auditing.duplicates import Inventory, describe_files
+from fibonet.auditing.duplicates import Inventory
+from fibonet.auditing.shortcuts import against_patients, shortcut_scores
 from fibonet.data import preprocessing
 from fibonet.data.grouping import groups as grouping
 from fibonet.data.grouping.copies import find_copies
-from fibonet.data.grouping.similarity import Indices, numbered
-from fibonet.data.splitting.stratify import deal_folds
+from fibonet.data.grouping.similarity import Indices
 from fibonet.errors import some
-from fibonet.evaluation import shortcuts
 from fibonet.evaluation.wording import number
-from fibonet.readers.reading import usable_cores
 
-FOLDS = 5
-FOLD_SEEDS = 20
-# Trees are slow beside the other shortcuts.
-TREE_SEEDS = 3
 FORMAT_VERSION = 1
 PARTS_IN_WORDS = {"train": "training", "val": "validation", "test": "test"}
-
-
-def shortcut_scores(inventory: Inventory, groupings: Mapping[str, Indices]) -> dict[str, dict[str, float]]:
-    """Mean cross-validated accuracy by grouping and shortcut. A grouping of too few groups is left out."""
-    labels = [scan.label for scan in inventory.scans]
-    usable = {name: groups.tolist() for name, groups in groupings.items() if len(set(groups)) >= FOLDS}
-    if len(set(labels)) < 2 or not usable:
-        return {}
-    targets, properties = numbered(labels), _properties(inventory)
-    foldings = np.array(
-        [
-            [deal_folds(labels, groups, FOLDS, seed) for seed in range(FOLD_SEEDS)]
-            for groups in usable.values()
-        ]
-    )
-    nearest = shortcuts.nearest_in_other_folds(inventory.thumbnails, foldings.reshape(-1, len(labels)))
-    scores = {}
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        for name, folds, matches in zip(usable, foldings, nearest.reshape(foldings.shape), strict=True):
-            trees = pool.map(
-                partial(shortcuts.file_property_guesses, properties, targets), folds[:TREE_SEEDS]
-            )
-            guesses = {
-                "largest_class": [shortcuts.largest_class_guesses(targets, folding) for folding in folds],
-                "pixel_matcher": targets[matches],
-                "file_properties": list(trees),
-            }
-            scores[name] = {key: float(np.mean(guessed == targets)) for key, guessed in guesses.items()}
-    return scores
-
-
-def against_patients(
-    inventory: Inventory, inferred: Indices, scores: Mapping[str, Mapping[str, float]]
-) -> dict[str, Any]:
-    """How groups that were inferred without the ids agree with them, on the scans that have one."""
-    known = [row for row, scan in enumerate(inventory.scans) if scan.patient]
-    patients = numbered([inventory.scans[row].patient for row in known]).tolist()
-    precision, recall = shortcuts.pair_agreement(inferred[known].tolist(), patients)
-    removed = None
-    if len(scores) == 3 and len(known) == len(inferred):
-        random, found, true = (scores[name]["pixel_matcher"] for name in ("random", "inferred", "grouped"))
-        removed = (random - found) / (random - true) if random > true else None
-    return {
-        "patients": len(set(patients)),
-        "images_with_patient": len(known),
-        "inferred_groups": len(set(inferred)),
-        "largest_inferred_group": int(np.bincount(inferred).max()),
-        "pair_precision": precision,
-        "pair_recall": recall,
-        "inflation_removed": removed,
-    }
-
-
-def _properties(inventory: Inventory) -> NDArray[np.float32]:
-    _, size, width, height, kinds, modes = zip(*inventory.files, strict=True)
-    numbers = (size, width, height, np.divide(width, height), numbered(kinds), numbered(modes))
-    return np.column_stack(numbers).astype(np.float32)
+_COMMONEST_SIZES = 10
 
 
 def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict[str, Any], Indices]:
@@ -108,7 +45,7 @@ def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict
         "classes": dict(sorted(Counter(scan.label for scan in inventory.scans if scan.label).items())),
         "notes": inventory.manifest.notes,
         "unreadable": inventory.unreadable,
-        "files": describe_files(inventory),
+        "files": _describe_files(inventory),
         "groups": {"count": len(sizes), "largest": int(sizes.max()), "alone": int((sizes == 1).sum())},
         "shortcuts": scores,
         "patients": against_patients(inventory, groupings["inferred"], scores) if any(patients) else None,
@@ -177,3 +114,25 @@ def in_sentences(findings: Mapping[str, Any]) -> list[str]:
             + ("." if removed is None else f", and remove {removed:.0%} of the matcher's inflation.")
         )
     return lines + findings["notes"]
+
+
+def _describe_files(inventory: Inventory) -> dict[str, Any]:
+    paths = [PurePosixPath(scan.path) for scan in inventory.scans]
+    files, by_suffix = inventory.files, Image.registered_extensions()
+    return {
+        "formats": dict(Counter(file.format for file in files).most_common()),
+        "modes": dict(Counter(file.mode for file in files).most_common()),
+        "suffixes": dict(Counter(path.suffix for path in paths).most_common()),
+        "commonest_sizes": dict(
+            Counter(f"{f.width}x{f.height}" for f in files).most_common(_COMMONEST_SIZES)
+        ),
+        "misnamed": {
+            str(path): file.format
+            for path, file in zip(paths, files, strict=True)
+            if by_suffix.get(path.suffix.lower(), file.format) != file.format
+        },
+        "blank": [
+            str(path) for path, pixels in zip(paths, inventory.thumbnails, strict=True) if not pixels.any()
+        ],
+        "names_in_several_folders": sum(n > 1 for n in Counter(path.name for path in paths).values()),
+    }

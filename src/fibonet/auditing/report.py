@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fibonet.auditing import findings as leakage
+from fibonet.auditing import shortcuts
 from fibonet.auditing.duplicates import Inventory, members
 from fibonet.auditing.findings import in_sentences
 from fibonet.data.grouping.similarity import Indices
@@ -84,7 +84,7 @@ def render_audit(
         groups_by_class=Counter(
             label for label, _ in {(s.label, g) for s, g in zip(scans, groups, strict=True)}
         ),
-        method=leakage,
+        shortcuts=shortcuts,
         sections={title: sheets for title, sheets in sections.items() if sheets},
         pictures=scan_pictures(files, _PICTURE_SIZE),
     )

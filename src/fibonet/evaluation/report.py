@@ -1,4 +1,4 @@
-"""A run's `report.html`, and its figures as files."""
+"""A run's `report.html`: its tables, its gallery of mistakes, and its figures, also saved as files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -38,7 +38,46 @@ class ScoreTable:
         return round(0.7 * ((value - min(values)) / span) ** 2, 2) if self.shaded and value and span else 0
 
 
-def report_tables(metrics: Mapping[str, Any], part: str) -> list[ScoreTable]:
+def write_report(
+    run: RunFolder, metrics: dict[str, Any], scored_set: ScoredSet, curves: Sequence[Curves]
+) -> None:
+    """`metrics` is the content of `metrics.json`; `scored_set` is the test set's, if that was scored."""
+    part, *other_parts = (part for part in ("test", "val") if part in metrics)
+    scores, names = metrics[part], english_names(metrics["classes"])
+    areas = [scores["per_class"][label]["auc"] for label in metrics["classes"]]
+    with figures.house_style():
+        drawn = {
+            "confusion": figures.confusion_matrix(scores["confusion_matrix"], names),
+            "roc": figures.roc_curves(scored_set.predictions, names, areas),
+            "reliability": figures.reliability_diagram(scored_set.predictions),
+        }
+        if curves:
+            drawn["curves"] = figures.learning_curves(curves)
+        images = {name: figures.save_figure(figure, run.figures / name) for name, figure in drawn.items()}
+    method_files = [run.figures / f"{name}.png" for name in METHOD_FIGURES]
+    heat = read_heat(run)
+    page = render_page(
+        "run",
+        metrics=metrics,
+        part=part,
+        part_name=PART_NAMES[part],
+        headline=headline(part, scores),
+        details=details(metrics, part) + [f"{headline(other, metrics[other])}." for other in other_parts],
+        scores=scores,
+        names=names,
+        columns=PER_CLASS,
+        figures={name: data_uri(png, "png") for name, png in images.items() if name != "confusion"},
+        tables=_tables(metrics, part),
+        method_figures=[data_uri(file.read_bytes(), "png") for file in method_files if file.is_file()],
+        heat=heat,
+        heat_rows={name: data_uri(png, "png") for name, png in heat.rows.items()} if heat else {},
+        mistakes=_confident_mistakes(scored_set, names),
+    )
+    write_text(run.report, page)
+
+
+def _tables(metrics: Mapping[str, Any], part: str) -> list[ScoreTable]:
+    """Those that only some methods have: of a vote, a search, or a contest of classifiers."""
     tables = []
     if voters := metrics[part].get("voters"):
         rows = {name: [rates[key] for key in _VOTE_RATES] for name, rates in voters["scores"].items()}
@@ -96,44 +135,6 @@ def _accuracy_table(title: str, candidates: Sequence[Any], top: Sequence[str]) -
     return ScoreTable(
         title, "Validation accuracy. ★ marks the extractors that were joined.", [*columns, "Mean"], rows
     )
-
-
-def write_report(
-    run: RunFolder, metrics: dict[str, Any], scored_set: ScoredSet, curves: Sequence[Curves]
-) -> None:
-    """`metrics` is the content of `metrics.json`; `scored_set` is the test set's, if that was scored."""
-    part, *other_parts = (part for part in ("test", "val") if part in metrics)
-    scores, names = metrics[part], english_names(metrics["classes"])
-    areas = [scores["per_class"][label]["auc"] for label in metrics["classes"]]
-    with figures.house_style():
-        drawn = {
-            "confusion": figures.confusion_matrix(scores["confusion_matrix"], names),
-            "roc": figures.roc_curves(scored_set.predictions, names, areas),
-            "reliability": figures.reliability_diagram(scored_set.predictions),
-        }
-        if curves:
-            drawn["curves"] = figures.learning_curves(curves)
-        images = {name: figures.save_figure(figure, run.figures / name) for name, figure in drawn.items()}
-    method_files = [run.figures / f"{name}.png" for name in METHOD_FIGURES]
-    heat = read_heat(run)
-    page = render_page(
-        "run",
-        metrics=metrics,
-        part=part,
-        part_name=PART_NAMES[part],
-        headline=headline(part, scores),
-        details=details(metrics, part) + [f"{headline(other, metrics[other])}." for other in other_parts],
-        scores=scores,
-        names=names,
-        columns=PER_CLASS,
-        figures={name: data_uri(png, "png") for name, png in images.items() if name != "confusion"},
-        tables=report_tables(metrics, part),
-        method_figures=[data_uri(file.read_bytes(), "png") for file in method_files if file.is_file()],
-        heat=heat,
-        heat_rows={name: data_uri(png, "png") for name, png in heat.rows.items()} if heat else {},
-        mistakes=_confident_mistakes(scored_set, names),
-    )
-    write_text(run.report, page)
 
 
 def _confident_mistakes(scored_set: ScoredSet, names: Sequence[str]) -> list[dict[str, Any]]:

@@ -11,11 +11,11 @@ import numpy as np
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.fingerprints import identity
+from fibonet.data.grouping.similarity import Indices, product_blocks, unit_vectors
 from fibonet.data.manifests.class_names import positive_class
-from fibonet.data.preprocessing import VERSION
+from fibonet.data.preprocessing import VERSION, Pixels
 from fibonet.evaluation.intervals import accuracy_interval, metric_intervals
 from fibonet.evaluation.metrics import class_score, compute_metrics
-from fibonet.evaluation.shortcuts import nearest_images
 from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 
 BASELINES = ("pixel_matcher", "largest_class")
@@ -66,7 +66,7 @@ class ScoredSet:
             return cls(items, predictions, {})
         learnt, learnt_rows = training
         labels = [learnt.manifest.scans[row].label for row in learnt_rows]
-        nearest = nearest_images(cohort.thumbnails[rows], learnt.thumbnails[learnt_rows])
+        nearest = _nearest_images(cohort.thumbnails[rows], learnt.thumbnails[learnt_rows])
         largest = Counter(labels).most_common(1)[0][0]
         guesses = [labels[row] for row in nearest], [largest] * len(rows)
         return cls(items, predictions, dict(zip(BASELINES, guesses, strict=True)))
@@ -129,6 +129,12 @@ def spread(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         "std": {name: stdev(values) if len(values) > 1 else None for name, values in by_metric.items()},
         "by_run": by_run,
     }
+
+
+def _nearest_images(queries: Pixels, training: Pixels) -> Indices:
+    """A nearest-neighbour baseline on pixels: the training row that correlates best with each thumbnail."""
+    blocks = product_blocks(unit_vectors(queries), unit_vectors(training))
+    return np.concatenate([products.argmax(axis=1) for _, products in blocks])
 
 
 def _voter_scores(scored_set: ScoredSet) -> dict[str, Any]:

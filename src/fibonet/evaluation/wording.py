@@ -1,4 +1,4 @@
-"""Scores in words and in tables, the same in the terminal and in files."""
+"""Scores as text, in sentences and in tables: the same in the terminal and in files."""
 
 import io
 import re
@@ -9,6 +9,15 @@ from fibonet.tables import one_line, write_rows
 
 Rows = Sequence[Mapping[str, Any]]
 
+SUFFIXES = {"csv": "csv", "md": "markdown", "tex": "latex"}
+PART_NAMES = {"val": "Validation", "test": "Test"}
+RATES = {"accuracy": "Accuracy", "recall": "Recall", "precision": "Precision", "f1": "F1"}
+TREATMENTS = {
+    "none": "untreated",
+    "pca": "min-max and PCA",
+    "smote": "SMOTE",
+    "all": "min-max, PCA and SMOTE",
+}
 _HEADINGS = {
     "val_accuracy": "Val. acc.",
     "test_images": "Images",
@@ -37,88 +46,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "×": r"$\times$",
     "–": "--",
 }
-SUFFIXES = {"csv": "csv", "md": "markdown", "tex": "latex"}
-PART_NAMES = {"val": "Validation", "test": "Test"}
-RATES = {"accuracy": "Accuracy", "recall": "Recall", "precision": "Precision", "f1": "F1"}
-TREATMENTS = {
-    "none": "untreated",
-    "pca": "min-max and PCA",
-    "smote": "SMOTE",
-    "all": "min-max, PCA and SMOTE",
-}
 _FEW_GROUPS = 20
-
-
-def as_text(rows: Rows) -> str:
-    return "\n".join("  ".join(cells).rstrip() for cells in _aligned(rows, str))
-
-
-def as_csv(rows: Rows) -> str:
-    text = io.StringIO()
-    write_rows(text, list(rows[0]), (list(row.values()) for row in rows))
-    return text.getvalue().removesuffix("\n")
-
-
-def as_markdown(rows: Rows) -> str:
-    header, *body = _aligned(rows, lambda text: re.sub(r"([\\`*_\[\]<>|&~$!])", r"\\\1", text))
-    rule = [
-        "-" * len(cell) + ("-" if left else ":") for cell, left in zip(header, _is_text(rows), strict=True)
-    ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *body))
-
-
-def as_latex(rows: Rows) -> str:
-    """A `tabular` that needs no package."""
-    escapes = str.maketrans(_LATEX)
-    header, *body = (
-        f"{' & '.join(cells)} \\\\" for cells in _aligned(rows, lambda text: text.translate(escapes))
-    )
-    columns = "".join("l" if left else "r" for left in _is_text(rows))
-    return "\n".join(
-        [f"\\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]
-    )
-
-
-FORMATS = {"text": as_text, "csv": as_csv, "markdown": as_markdown, "latex": as_latex}
-
-
-def _columns(rows: Rows) -> list[str]:
-    shown = (
-        key for key in rows[0] if not key.endswith(("_low", "_high", "_weighted")) and key not in _CSV_ONLY
-    )
-    return [key for key in shown if any(row[key] is not None for row in rows)]
-
-
-def _is_text(rows: Rows) -> list[bool]:
-    return [all(isinstance(row[key], str | None) for row in rows) for key in _columns(rows)]
-
-
-def _aligned(rows: Rows, escaped: Callable[[str], str]) -> list[list[str]]:
-    columns = []
-    for key, left in zip(_columns(rows), _is_text(rows), strict=True):
-        heading = _HEADINGS.get(key, key.capitalize() if key.isalpha() else key)
-        if f"{key}_low" in rows[0]:
-            heading += " (95% interval)"
-        cells = [escaped(text) for text in (heading, *(_cell(row, key) for row in rows))]
-        width = max(map(len, cells))
-        columns.append([cell.ljust(width) if left else cell.rjust(width) for cell in cells])
-    return [list(cells) for cells in zip(*columns, strict=True)]
-
-
-def _cell(row: Mapping[str, Any], key: str) -> str:
-    value = row[key]
-    if value is None:
-        return "–"
-    if isinstance(value, str):
-        return one_line(value)
-    if isinstance(value, int) or key == "seconds":
-        return f"{value:,.0f}"
-    if key in ("p", "p_holm"):
-        return f"{value:.3f}" if value >= 0.001 else "<0.001"
-    style = "+.3f" if "versus" in row else ".3f"
-    if row.get(f"{key}_low") is None:
-        return f"{value:{style}}"
-    return f"{value:{style}} ({row[f'{key}_low']:{style}} to {row[f'{key}_high']:{style}})"
 
 
 def number(value: float | None) -> str:
@@ -162,6 +90,39 @@ def details(metrics: Mapping[str, Any], part: str) -> list[str]:
     return lines
 
 
+def as_text(rows: Rows) -> str:
+    return "\n".join("  ".join(cells).rstrip() for cells in _aligned(rows, str))
+
+
+def as_csv(rows: Rows) -> str:
+    text = io.StringIO()
+    write_rows(text, list(rows[0]), (list(row.values()) for row in rows))
+    return text.getvalue().removesuffix("\n")
+
+
+def as_markdown(rows: Rows) -> str:
+    header, *body = _aligned(rows, lambda text: re.sub(r"([\\`*_\[\]<>|&~$!])", r"\\\1", text))
+    rule = [
+        "-" * len(cell) + ("-" if left else ":") for cell, left in zip(header, _is_text(rows), strict=True)
+    ]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *body))
+
+
+def as_latex(rows: Rows) -> str:
+    """A `tabular` that needs no package."""
+    escapes = str.maketrans(_LATEX)
+    header, *body = (
+        f"{' & '.join(cells)} \\\\" for cells in _aligned(rows, lambda text: text.translate(escapes))
+    )
+    columns = "".join("l" if left else "r" for left in _is_text(rows))
+    return "\n".join(
+        [f"\\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    )
+
+
+FORMATS = {"text": as_text, "csv": as_csv, "markdown": as_markdown, "latex": as_latex}
+
+
 def _validation_gap(metrics: Mapping[str, Any]) -> str | None:
     """Why the validation accuracy is not the one that training showed for the same epoch."""
     training = metrics.get("training", {})
@@ -180,3 +141,42 @@ def _validation_gap(metrics: Mapping[str, Any]) -> str | None:
 def _accuracy(scores: Mapping[str, Any]) -> str:
     interval = scores.get("intervals", {}).get("accuracy")
     return f"{scores['accuracy']:.3f}" + (f" (95% interval {span(interval)})" if interval else "")
+
+
+def _columns(rows: Rows) -> list[str]:
+    shown = (
+        key for key in rows[0] if not key.endswith(("_low", "_high", "_weighted")) and key not in _CSV_ONLY
+    )
+    return [key for key in shown if any(row[key] is not None for row in rows)]
+
+
+def _is_text(rows: Rows) -> list[bool]:
+    return [all(isinstance(row[key], str | None) for row in rows) for key in _columns(rows)]
+
+
+def _aligned(rows: Rows, escaped: Callable[[str], str]) -> list[list[str]]:
+    columns = []
+    for key, left in zip(_columns(rows), _is_text(rows), strict=True):
+        heading = _HEADINGS.get(key, key.capitalize() if key.isalpha() else key)
+        if f"{key}_low" in rows[0]:
+            heading += " (95% interval)"
+        cells = [escaped(text) for text in (heading, *(_cell(row, key) for row in rows))]
+        width = max(map(len, cells))
+        columns.append([cell.ljust(width) if left else cell.rjust(width) for cell in cells])
+    return [list(cells) for cells in zip(*columns, strict=True)]
+
+
+def _cell(row: Mapping[str, Any], key: str) -> str:
+    value = row[key]
+    if value is None:
+        return "–"
+    if isinstance(value, str):
+        return one_line(value)
+    if isinstance(value, int) or key == "seconds":
+        return f"{value:,.0f}"
+    if key in ("p", "p_holm"):
+        return f"{value:.3f}" if value >= 0.001 else "<0.001"
+    style = "+.3f" if "versus" in row else ".3f"
+    if row.get(f"{key}_low") is None:
+        return f"{value:{style}}"
+    return f"{value:{style}} ({row[f'{key}_low']:{style}} to {row[f'{key}_high']:{style}})"

@@ -1,4 +1,4 @@
-"""Heat maps by the grad-cam package. No other module imports it."""
+"""A network's heat maps, and the layer to read them from. No other module imports the grad-cam package."""
 
 import copy
 import difflib
@@ -26,6 +26,7 @@ _INSIDE_ATTENTION = re.compile(r"(^|\.)(\w*attn|\w*attention)\.")
 # The class token, a distillation token and registers.
 _MOST_EXTRA_TOKENS = 8
 _PROBES = 2
+
 HeatMap = NDArray[np.float32]
 
 
@@ -33,17 +34,44 @@ class NoGrid(FibonetError):
     """A network that Grad-CAM does not apply to."""
 
 
-def as_grid(output: Tensor) -> Tensor:
-    """Maps with their channels first or last, or a transformer's tokens, as (N, C, H, W)."""
-    if output.ndim == 3:
-        side = math.isqrt(output.shape[1])
-        return output[:, -(side**2) :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-    return output if output.shape[2] == output.shape[3] else output.permute(0, 3, 1, 2)
+class Explainer:
+    """Works on its own frozen float32 copy, as grad-cam fails in bf16 and leaves a model in eval mode."""
+
+    def __init__(
+        self, network: nn.Module, image_size: int, method: str = DEFAULT_METHOD, layer: str | None = None
+    ) -> None:
+        # Here, because it loads pyplot, scikit-learn and torchvision.
+        import pytorch_grad_cam
+
+        self.method = method_named(method)
+        with _with_gradients():
+            self.network = _copy_of(network).float().eval().requires_grad_(False)
+            self.layer = _choose_layer(self.network, image_size, layer)
+        self._device = next(self.network.parameters()).device
+        self.batch_size = batch_size_for(image_size, self._device)
+        tap = nn.Identity()
+
+        def start_graph(_: nn.Module, __: Any, output: Tensor) -> Tensor:
+            # Only what follows the layer needs a gradient. The clone is for in-place layers to overwrite.
+            return tap(output.detach().requires_grad_()).clone()
+
+        self.network.get_submodule(self.layer).register_forward_hook(start_graph)
+        self._cam = getattr(pytorch_grad_cam, METHODS[self.method])(self.network, [tap], _as_grid)
+
+    def explain(self, images: Pixels, classes: Sequence[int]) -> HeatMap:
+        """A map from 0 to 1 over each image, for its class."""
+        maps = []
+        for start in range(0, len(images), self.batch_size):
+            rows = slice(start, start + self.batch_size)
+            targets = [itemgetter(int(number)) for number in classes[rows]]
+            with _with_gradients():
+                maps.append(self._cam(as_input(torch.from_numpy(images[rows]).to(self._device)), targets))
+        return np.concatenate(maps)
 
 
-def choose_layer(network: nn.Module, image_size: int, wanted: str | None) -> str:
+def _choose_layer(network: nn.Module, image_size: int, wanted: str | None) -> str:
     """`wanted`, once it is known to give a map; without one, the last layer that does."""
-    usable = usable_layers(network, image_size)
+    usable = _usable_layers(network, image_size)
     if not usable:
         raise NoGrid("No layer of this network has a grid of features, so it has no heat map.")
     if wanted is None:
@@ -59,7 +87,7 @@ def choose_layer(network: nn.Module, image_size: int, wanted: str | None) -> str
     )
 
 
-def usable_layers(network: nn.Module, image_size: int) -> list[str]:
+def _usable_layers(network: nn.Module, image_size: int) -> list[str]:
     """In order of running, the layers whose output is a grid of 2 × 2 or more that the logits depend on.
 
     After a transformer's last attention only the class token counts, so those layers have no gradient.
@@ -68,7 +96,7 @@ def usable_layers(network: nn.Module, image_size: int) -> list[str]:
     reached = set()
 
     def on_gradient(name: str, gradient: Tensor | None) -> None:
-        if gradient is not None and as_grid(gradient).any():
+        if gradient is not None and _as_grid(gradient).any():
             reached.add(name)
 
     def on_output(name: str, _: nn.Module, __: Any, output: Any) -> None:
@@ -86,48 +114,21 @@ def usable_layers(network: nn.Module, image_size: int) -> list[str]:
     return [name for name, count in calls.items() if count == 1 and name in reached]
 
 
+def _as_grid(output: Tensor) -> Tensor:
+    """Maps with their channels first or last, or a transformer's tokens, as (N, C, H, W)."""
+    if output.ndim == 3:
+        side = math.isqrt(output.shape[1])
+        return output[:, -(side**2) :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
+    return output if output.shape[2] == output.shape[3] else output.permute(0, 3, 1, 2)
+
+
 def _is_grid(output: Any) -> bool:
     if not (isinstance(output, Tensor) and output.ndim in (3, 4) and len(output) == _PROBES):
         return False
     if output.ndim == 3 and output.shape[1] - math.isqrt(output.shape[1]) ** 2 > _MOST_EXTRA_TOKENS:
         return False
-    _, _, height, width = as_grid(output).shape
+    _, _, height, width = _as_grid(output).shape
     return height == width > 1
-
-
-class Explainer:
-    """Works on its own frozen float32 copy, as grad-cam fails in bf16 and leaves a model in eval mode."""
-
-    def __init__(
-        self, network: nn.Module, image_size: int, method: str = DEFAULT_METHOD, layer: str | None = None
-    ) -> None:
-        # Here, because it loads pyplot, scikit-learn and torchvision.
-        import pytorch_grad_cam
-
-        self.method = method_named(method)
-        with _with_gradients():
-            self.network = _copy_of(network).float().eval().requires_grad_(False)
-            self.layer = choose_layer(self.network, image_size, layer)
-        self._device = next(self.network.parameters()).device
-        self.batch_size = batch_size_for(image_size, self._device)
-        tap = nn.Identity()
-
-        def start_graph(_: nn.Module, __: Any, output: Tensor) -> Tensor:
-            # Only what follows the layer needs a gradient. The clone is for in-place layers to overwrite.
-            return tap(output.detach().requires_grad_()).clone()
-
-        self.network.get_submodule(self.layer).register_forward_hook(start_graph)
-        self._cam = getattr(pytorch_grad_cam, METHODS[self.method])(self.network, [tap], as_grid)
-
-    def explain(self, images: Pixels, classes: Sequence[int]) -> HeatMap:
-        """A map from 0 to 1 over each image, for its class."""
-        maps = []
-        for start in range(0, len(images), self.batch_size):
-            rows = slice(start, start + self.batch_size)
-            targets = [itemgetter(int(number)) for number in classes[rows]]
-            with _with_gradients():
-                maps.append(self._cam(as_input(torch.from_numpy(images[rows]).to(self._device)), targets))
-        return np.concatenate(maps)
 
 
 def _copy_of(network: nn.Module) -> nn.Module:

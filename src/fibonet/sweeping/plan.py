@@ -1,4 +1,4 @@
-"""What a W&B sweep file asks for."""
+"""What a W&B sweep file asks for: the method, the metric, and the values of each parameter."""
 
 import math
 import os
@@ -13,12 +13,12 @@ import numpy as np
 
 from fibonet.errors import FibonetError, some
 
+METHODS = ("grid", "random", "bayes")
 MAX_GRID = 100_000
 _PARAMETER_KEYS = {"value", "values", "probabilities", "distribution", "min", "max", "mu", "sigma", "q"}
 _SHAPES = ("uniform", "log_uniform", "log_uniform_values", "inv_log_uniform", "inv_log_uniform_values")
 _NORMALS = ("normal", "log_normal")
 _EDGE = 1e-9
-METHODS = ("grid", "random", "bayes")
 # The first two change nothing in a search, wherever it runs.
 _KEYS = ("name", "description", "program", "command", "method", "metric", "parameters", "run_cap")
 _METRIC_KEYS = ("name", "goal", "target")
@@ -45,7 +45,57 @@ class Parameter:
         return self.choices[int(draw)]
 
 
-def read_parameters(specs: Any, ignored: list[str], prefix: str = "") -> dict[str, Parameter]:
+@dataclass(frozen=True)
+class SweepPlan:
+    """`arguments` are those of `fit` in the file's command. `ignored` keys cannot be honoured locally."""
+
+    method: str
+    metric: str
+    maximise: bool
+    target: float | None
+    parameters: dict[str, Parameter]
+    run_cap: int | None
+    arguments: list[str]
+    ignored: list[str]
+
+    @classmethod
+    def of(cls, content: Mapping[str, Any], file: Path) -> SweepPlan:
+        ignored = [str(key) for key in content if key not in _KEYS]
+        method, metric = str(content.get("method")).casefold(), content.get("metric") or {}
+        if method not in METHODS:
+            raise FibonetError(f"`method` must be one of {', '.join(METHODS)}.")
+        if not isinstance(metric, Mapping):
+            raise FibonetError("`metric` needs a `name` and a `goal` below it.")
+        ignored += [f"metric.{key}" for key in metric if key not in _METRIC_KEYS]
+        name = str(metric.get("name", "final/val/accuracy"))
+        # W&B minimises unless told otherwise, which for an accuracy is never what was meant.
+        is_loss = any(word in name for word in ("loss", "brier", "error"))
+        goal = str(metric.get("goal", "minimize" if is_loss else "maximize")).casefold()
+        if goal.replace("s", "z") not in ("minimize", "maximize"):
+            raise FibonetError("`metric.goal` must be maximize or minimize.")
+        target, run_cap = metric.get("target"), content.get("run_cap")
+        if not (isinstance(target, int | float | None) and isinstance(run_cap, int | None)):
+            raise FibonetError("`metric.target` must be a number, and `run_cap` a whole number.")
+        parameters = _read_parameters(content.get("parameters"), ignored)
+        arguments = _fit_arguments(content.get("command"), file, ignored)
+        plan = cls(method, name, goal.startswith("max"), target, parameters, run_cap, arguments, ignored)
+        if (plan.grid_size or 0) > MAX_GRID:
+            raise FibonetError(f"The grid has over {MAX_GRID:,} points. Use method: random.")
+        return plan
+
+    @property
+    def grid_size(self) -> int | None:
+        if self.method != "grid":
+            return None
+        if endless := [name for name, parameter in self.parameters.items() if not parameter.grid]:
+            raise FibonetError(f"A grid needs a list of `values` for {some(endless)}. Or use method: random.")
+        return math.prod(len(parameter.grid or ()) for parameter in self.parameters.values())
+
+    def is_reached_by(self, score: float) -> bool:
+        return self.target is not None and (score >= self.target if self.maximise else score <= self.target)
+
+
+def _read_parameters(specs: Any, ignored: list[str], prefix: str = "") -> dict[str, Parameter]:
     """By dotted name. Keys that mean nothing here are added to `ignored`."""
     if not (isinstance(specs, Mapping) and specs):
         raise FibonetError(f"`{prefix}parameters` must name the settings to sweep, such as model.lr.")
@@ -55,7 +105,7 @@ def read_parameters(specs: Any, ignored: list[str], prefix: str = "") -> dict[st
         if not isinstance(spec, Mapping):
             raise FibonetError(f"Give {name} a `value`, a list of `values`, or a `min` and a `max`.")
         if "parameters" in spec:
-            parameters |= read_parameters(spec["parameters"], ignored, f"{name}.")
+            parameters |= _read_parameters(spec["parameters"], ignored, f"{name}.")
             continue
         ignored += [f"parameters.{name}.{entry}" for entry in spec if entry not in _PARAMETER_KEYS]
         try:
@@ -125,56 +175,6 @@ def _range(spec: Mapping[str, Any]) -> tuple[float, float]:
     if not low <= high:
         raise ValueError("`min` is above `max`")
     return low, high
-
-
-@dataclass(frozen=True)
-class SweepPlan:
-    """`arguments` are those of `fit` in the file's command. `ignored` keys cannot be honoured locally."""
-
-    method: str
-    metric: str
-    maximise: bool
-    target: float | None
-    parameters: dict[str, Parameter]
-    run_cap: int | None
-    arguments: list[str]
-    ignored: list[str]
-
-    @classmethod
-    def of(cls, content: Mapping[str, Any], file: Path) -> SweepPlan:
-        ignored = [str(key) for key in content if key not in _KEYS]
-        method, metric = str(content.get("method")).casefold(), content.get("metric") or {}
-        if method not in METHODS:
-            raise FibonetError(f"`method` must be one of {', '.join(METHODS)}.")
-        if not isinstance(metric, Mapping):
-            raise FibonetError("`metric` needs a `name` and a `goal` below it.")
-        ignored += [f"metric.{key}" for key in metric if key not in _METRIC_KEYS]
-        name = str(metric.get("name", "final/val/accuracy"))
-        # W&B minimises unless told otherwise, which for an accuracy is never what was meant.
-        is_loss = any(word in name for word in ("loss", "brier", "error"))
-        goal = str(metric.get("goal", "minimize" if is_loss else "maximize")).casefold()
-        if goal.replace("s", "z") not in ("minimize", "maximize"):
-            raise FibonetError("`metric.goal` must be maximize or minimize.")
-        target, run_cap = metric.get("target"), content.get("run_cap")
-        if not (isinstance(target, int | float | None) and isinstance(run_cap, int | None)):
-            raise FibonetError("`metric.target` must be a number, and `run_cap` a whole number.")
-        parameters = read_parameters(content.get("parameters"), ignored)
-        arguments = _fit_arguments(content.get("command"), file, ignored)
-        plan = cls(method, name, goal.startswith("max"), target, parameters, run_cap, arguments, ignored)
-        if (plan.grid_size or 0) > MAX_GRID:
-            raise FibonetError(f"The grid has over {MAX_GRID:,} points. Use method: random.")
-        return plan
-
-    @property
-    def grid_size(self) -> int | None:
-        if self.method != "grid":
-            return None
-        if endless := [name for name, parameter in self.parameters.items() if not parameter.grid]:
-            raise FibonetError(f"A grid needs a list of `values` for {some(endless)}. Or use method: random.")
-        return math.prod(len(parameter.grid or ()) for parameter in self.parameters.values())
-
-    def is_reached_by(self, score: float) -> bool:
-        return self.target is not None and (score >= self.target if self.maximise else score <= self.target)
 
 
 def _fit_arguments(command: Any, file: Path, ignored: list[str]) -> list[str]:

@@ -5,20 +5,20 @@ import pytest
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 
-from fibonet.evaluation import shortcuts
+from fibonet.auditing import shortcuts
 
 
 @pytest.mark.parametrize("shortlist", [1, 3, 64])
-def test_the_matcher_against_scikit_learn(monkeypatch, shortlist):
+def test_the_nearest_neighbour_baseline_against_scikit_learn(monkeypatch, shortlist):
     monkeypatch.setattr(shortcuts, "_SHORTLIST", shortlist)
     generator = np.random.default_rng(0)
     thumbnails, foldings = (
         generator.integers(0, 255, (40, 32, 32), np.uint8),
         generator.integers(3, size=(2, 40)),
     )
-    matcher, labels = KNeighborsClassifier(1, metric="correlation"), np.arange(40) % 10
+    baseline, labels = KNeighborsClassifier(1, metric="correlation"), np.arange(40) % 10
     for folds, nearest in zip(foldings, shortcuts.nearest_in_other_folds(thumbnails, foldings), strict=True):
-        expected = cross_val_predict(matcher, thumbnails.reshape(40, -1), labels, cv=PredefinedSplit(folds))
+        expected = cross_val_predict(baseline, thumbnails.reshape(40, -1), labels, cv=PredefinedSplit(folds))
         np.testing.assert_array_equal(labels[nearest], expected)
 
 
