@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fibonet.evaluation.intervals import accuracy_interval, metric_intervals, sign_flip_p
+from fibonet.evaluation.metrics import accuracy_interval, metric_intervals, sign_flip_p
 from fibonet.runs.predictions import Predictions
 
 

@@ -6,8 +6,9 @@ from PIL import Image
 
 from fibonet.data.manifests.masks import decode_mask
 from fibonet.data.preprocessing import Preprocessing
+from fibonet.explain.figures import avg2max
 from fibonet.explain.localisation import centre_hit, hit
-from fibonet.explain.overlays import avg2max, placed
+from fibonet.explain.viewing import placed
 
 
 def encoded(pixels, kind="PNG"):

@@ -8,8 +8,14 @@ from typing import Any
 import numpy as np
 
 from fibonet.data.grouping.similarity import Indices, joined_by
-from fibonet.evaluation.intervals import accuracy_interval, interval, resampled_metrics, sign_flip_p
-from fibonet.evaluation.metrics import Values, compute_metrics
+from fibonet.evaluation.metrics import (
+    Values,
+    accuracy_interval,
+    compute_metrics,
+    interval,
+    resampled_metrics,
+    sign_flip_p,
+)
 from fibonet.runs.predictions import Predictions
 
 PAIRED = ("accuracy", "balanced_accuracy", "f1_macro")

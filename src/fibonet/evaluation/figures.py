@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageOps
 
 from fibonet.evaluation.calibration import reliability
-from fibonet.evaluation.intervals import Interval
+from fibonet.evaluation.metrics import Interval
 from fibonet.runs.history import Curves
 from fibonet.runs.predictions import Predictions
 from fibonet.storage import replacing

@@ -14,8 +14,7 @@ from fibonet.data.grouping.fingerprints import identity
 from fibonet.data.grouping.similarity import Indices, product_blocks, unit_vectors
 from fibonet.data.manifests.class_names import positive_class
 from fibonet.data.preprocessing import VERSION, Pixels
-from fibonet.evaluation.intervals import accuracy_interval, metric_intervals
-from fibonet.evaluation.metrics import class_score, compute_metrics
+from fibonet.evaluation.metrics import accuracy_interval, class_score, compute_metrics, metric_intervals
 from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 
 BASELINES = ("pixel_matcher", "largest_class")

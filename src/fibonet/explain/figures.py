@@ -1,49 +1,43 @@
-"""The figures of `gradcam`: galleries, mistakes, an overview, and Avg-2Max."""
+"""Heat maps laid over the scans that they explain: one at a time, in a strip, or on sheets."""
 
-import re
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+import torch
+from matplotlib import colormaps
 from PIL import Image
 
-from fibonet.data.grouping.groups import varied
 from fibonet.data.manifests.catalogue import english_names
-from fibonet.evaluation.figures import TILE, Panel, house_style, save_figure, sheet
+from fibonet.data.preprocessing import Pixels
+from fibonet.evaluation.figures import TILE, Panel, house_style, save_figure, sheet, tile
+from fibonet.explain.heat import HeatMap
 from fibonet.explain.methods import METHODS
-from fibonet.explain.overlays import COLOUR_MAP, avg2max, overlay
 from fibonet.explain.scans import Subject
 from fibonet.explain.viewing import View, Viewer, Viewing
+from fibonet.models import Avg2MaxPool
 
-_OVERVIEW_SCANS = 12
+_COLOUR_MAP = "turbo"
+_MOST_OPACITY = 0.6
+_LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
+# Cold places stay clear, so that the anatomy shows.
+_TINTS = colormaps[_COLOUR_MAP](_LEVELS, alpha=_MOST_OPACITY * _LEVELS**0.5, bytes=True)
 _AVG2MAX_SCANS = 3
 
 
-def choose_sheets(
-    predictions: Mapping[Subject, Sequence[str]], count: int
-) -> dict[str, tuple[str, list[Subject]]]:
-    """The title and the scans of each figure, by file name. Heat maps and confidence have no say in it."""
+def overlay(scan: Pixels, heat: HeatMap) -> Image.Image:
+    tint = Image.fromarray(_TINTS[np.rint(heat * 255).astype(np.uint8)])
+    return Image.alpha_composite(Image.fromarray(scan).convert("RGBA"), tint).convert("RGB")
 
-    def some_of(subjects: Sequence[Subject], most: int) -> list[Subject]:
-        return [subjects[row] for row in varied([subject.group for subject in subjects], most)]
 
-    by_class = defaultdict(list)
-    for subject, predicted in predictions.items():
-        by_class[subject.label or predicted[0]].append(subject)
-    classes = sorted(by_class)
-    sheets = {}
-    for number, (label, name) in enumerate(zip(classes, english_names(classes), strict=True), start=1):
-        stem = f"gallery-{number:02}-{file_word(label)}"
-        sheets[stem] = (
-            name if by_class[label][0].label else f"Predicted: {name}",
-            some_of(by_class[label], count),
-        )
-    firsts = [subjects[0] for _, subjects in sheets.values()]
-    sheets["overview"] = "A scan of each class", some_of(firsts, _OVERVIEW_SCANS)
-    wrong = [scan for scan, predicted in predictions.items() if scan.label and set(predicted) != {scan.label}]
-    if wrong:
-        sheets["mistakes"] = "Mistakes", some_of(wrong, count)
-    return sheets
+def avg2max(image: Pixels) -> Image.Image:
+    """The scan after Avg-2Max pooling, stretched to the full range."""
+    pooled = Avg2MaxPool()(torch.tensor(image, dtype=torch.float32)[None, None])[0, 0].numpy()
+    return Image.fromarray(np.rint((pooled - pooled.min()) * 255 / (np.ptp(pooled) or 1)).astype(np.uint8))
+
+
+def strip(pictures: Sequence[Image.Image], side: int) -> Image.Image:
+    return Image.fromarray(np.hstack([np.asarray(tile(picture, side)) for picture in pictures]))
 
 
 def draw_sheets(
@@ -61,15 +55,10 @@ def draw_sheets(
                 for run, view in zip(viewers, views, strict=True):
                     caption = [run, *_caption(view)] if len(viewers) > 1 else _caption(view)
                     sets[-1].append(Panel(overlay(scan, view.heat_on(scan.shape)), caption))
-            save_figure(sheet(sets, f"{title} ({method})", COLOUR_MAP), folder / stem)
+            save_figure(sheet(sets, f"{title} ({method})", _COLOUR_MAP), folder / stem)
             if stem == "overview":
                 figure = sheet(pooled[:_AVG2MAX_SCANS], "Avg-2Max pooling")
                 save_figure(figure, folder / "avg2max")
-
-
-def file_word(name: str) -> str:
-    """A user's name as a short part of a file name, on any system."""
-    return re.sub(r"[^\w+-]+", "_", name).strip("_")[:40]
 
 
 def _caption(view: View) -> list[str]:

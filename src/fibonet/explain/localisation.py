@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fibonet.data.manifests.masks import Mask
-from fibonet.evaluation.intervals import accuracy_interval, mean_interval
+from fibonet.evaluation.metrics import accuracy_interval, mean_interval
 from fibonet.explain.heat import HeatMap
 
 # Of a side. Three deviations then reach the image's edge.

@@ -1,12 +1,16 @@
 """Which scans `gradcam` explains, and which of them its figures show."""
 
 import logging
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.fingerprints import are_copies
+from fibonet.data.grouping.groups import varied
+from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.manifests.class_names import matching_class
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.source import Source
@@ -18,6 +22,8 @@ from fibonet.readers.reading import describe_unreadable
 from fibonet.storage import PathLike
 
 log = logging.getLogger(__name__)
+
+_OVERVIEW_SCANS = 12
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,38 @@ def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[S
     if found.failures:
         raise FibonetError(describe_unreadable(found.failures))
     return [Subject(file, name, number) for number, (file, name) in enumerate(found.names.items())]
+
+
+def choose_sheets(
+    predictions: Mapping[Subject, Sequence[str]], count: int
+) -> dict[str, tuple[str, list[Subject]]]:
+    """The title and the scans of each figure, by file name. Heat maps and confidence have no say in it."""
+
+    def some_of(subjects: Sequence[Subject], most: int) -> list[Subject]:
+        return [subjects[row] for row in varied([subject.group for subject in subjects], most)]
+
+    by_class = defaultdict(list)
+    for subject, predicted in predictions.items():
+        by_class[subject.label or predicted[0]].append(subject)
+    classes = sorted(by_class)
+    sheets = {}
+    for number, (label, name) in enumerate(zip(classes, english_names(classes), strict=True), start=1):
+        stem = f"gallery-{number:02}-{file_word(label)}"
+        sheets[stem] = (
+            name if by_class[label][0].label else f"Predicted: {name}",
+            some_of(by_class[label], count),
+        )
+    firsts = [subjects[0] for _, subjects in sheets.values()]
+    sheets["overview"] = "A scan of each class", some_of(firsts, _OVERVIEW_SCANS)
+    wrong = [scan for scan, predicted in predictions.items() if scan.label and set(predicted) != {scan.label}]
+    if wrong:
+        sheets["mistakes"] = "Mistakes", some_of(wrong, count)
+    return sheets
+
+
+def file_word(name: str) -> str:
+    """A user's name as a short part of a file name, on any system."""
+    return re.sub(r"[^\w+-]+", "_", name).strip("_")[:40]
 
 
 def _labelled(path: Path, record: DataRecord) -> Manifest | None:

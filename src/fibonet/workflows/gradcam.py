@@ -8,12 +8,11 @@ from typing import Any, Literal
 from fibonet.data.manifests.class_names import matching_class
 from fibonet.data.manifests.masks import Mask, have_same_proportions, read_mask
 from fibonet.errors import FibonetError, some
-from fibonet.explain.figures import choose_sheets, draw_sheets, file_word
+from fibonet.explain.figures import draw_sheets, overlay
 from fibonet.explain.heat import Explainer
 from fibonet.explain.localisation import Hit, centre_hit, hit, summarise
 from fibonet.explain.methods import DEFAULT_METHOD, method_named
-from fibonet.explain.overlays import overlay
-from fibonet.explain.scans import Subject, given_scans, held_out_scans
+from fibonet.explain.scans import Subject, choose_sheets, file_word, given_scans, held_out_scans
 from fibonet.explain.viewing import Viewer, Viewing
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
