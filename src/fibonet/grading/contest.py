@@ -16,8 +16,7 @@ from fibonet.ensembles.base import Matrix
 from fibonet.ensembles.el_apmc import ELAPMC
 from fibonet.errors import FibonetError
 from fibonet.evaluation.comparison import add_holm
-from fibonet.evaluation.intervals import accuracy_interval, sign_flip_p
-from fibonet.evaluation.metrics import class_score, compute_metrics
+from fibonet.evaluation.metrics import accuracy_interval, class_score, compute_metrics, sign_flip_p
 from fibonet.grading.rivals import rivals
 from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 

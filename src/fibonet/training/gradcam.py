@@ -12,9 +12,9 @@ from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.grouping.groups import varied
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.errors import FibonetError
+from fibonet.explain.figures import overlay, strip
 from fibonet.explain.heat import Explainer, NoGrid
 from fibonet.explain.methods import DEFAULT_METHOD, METHODS, method_named
-from fibonet.explain.overlays import overlay, strip
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.history import save_heat
 from fibonet.training.classifier import Classifier
