@@ -80,9 +80,8 @@ def nearest_in_other_folds(thumbnails: Pixels, foldings: Indices) -> Indices:
             outside = folds[shortlist] != folds[rows, None]
             found[rows] = shortlist[np.arange(len(rows)), outside.argmax(axis=1)]
             stuck = np.flatnonzero(~outside.any(axis=1))
-            found[rows[stuck]] = np.where(folds == folds[rows[stuck], None], -2, products[stuck]).argmax(
-                axis=1
-            )
+            same_fold = folds == folds[rows[stuck], None]
+            found[rows[stuck]] = np.where(same_fold, -2, products[stuck]).argmax(axis=1)
     return nearest
 
 
@@ -104,11 +103,15 @@ def _largest_class_guesses(targets: Indices, folds: Indices) -> Indices:
 
 def _file_property_guesses(properties: NDArray[np.float32], targets: Indices, folds: Indices) -> Indices:
     """A decision tree on numbers that describe the files, and no pixel."""
-    from sklearn.model_selection import PredefinedSplit, cross_val_predict
     from sklearn.tree import DecisionTreeClassifier
 
-    tree = DecisionTreeClassifier(min_samples_leaf=5, max_depth=16, random_state=0)
-    return cross_val_predict(tree, properties, targets, cv=PredefinedSplit(folds))
+    # Not `cross_val_predict`: it resets the process's warning filters, which is unsafe in threads.
+    guesses = np.empty_like(targets)
+    for fold in np.unique(folds):
+        held = folds == fold
+        tree = DecisionTreeClassifier(min_samples_leaf=5, max_depth=16, random_state=0)
+        guesses[held] = tree.fit(properties[~held], targets[~held]).predict(properties[held])
+    return guesses
 
 
 def _properties(inventory: Inventory) -> NDArray[np.float32]:
