@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fibonet.auditing import findings as leakage
+from fibonet.auditing import shortcuts
 from fibonet.auditing.duplicates import Inventory, members
 from fibonet.auditing.findings import in_sentences
 from fibonet.data.grouping.similarity import Indices
@@ -75,7 +75,7 @@ def render_audit(
         "The largest groups": group_sheets(by_size[: _SHEETS // 2]),
         "Other groups": group_sheets(_sample(by_size[_SHEETS // 2 :], _SHEETS)),
     }
-    files = (own.file for sheets in sections.values() for sheet in sheets for own in sheet.tiles)
+    files = (shown.file for sheets in sections.values() for sheet in sheets for shown in sheet.tiles)
     return render_page(
         "audit",
         findings=findings,
@@ -84,7 +84,7 @@ def render_audit(
         groups_by_class=Counter(
             label for label, _ in {(s.label, g) for s, g in zip(scans, groups, strict=True)}
         ),
-        method=leakage,
+        shortcuts=shortcuts,
         sections={title: sheets for title, sheets in sections.items() if sheets},
         pictures=scan_pictures(files, _PICTURE_SIZE),
     )

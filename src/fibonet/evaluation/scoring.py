@@ -1,21 +1,20 @@
 """Everything that is said of one set's predictions, for any method: metrics, intervals and baselines."""
 
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.fingerprints import identity
+from fibonet.data.grouping.similarity import Indices, product_blocks, unit_vectors
 from fibonet.data.manifests.class_names import positive_class
-from fibonet.data.preprocessing import VERSION
-from fibonet.evaluation.intervals import accuracy_interval, metric_intervals
-from fibonet.evaluation.metrics import class_score, compute_metrics
-from fibonet.evaluation.shortcuts import nearest_images
+from fibonet.data.preprocessing import VERSION, Pixels
+from fibonet.evaluation.metrics import accuracy_interval, class_score, compute_metrics, metric_intervals
 from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 
 BASELINES = ("pixel_matcher", "largest_class")
@@ -66,7 +65,7 @@ class ScoredSet:
             return cls(items, predictions, {})
         learnt, learnt_rows = training
         labels = [learnt.manifest.scans[row].label for row in learnt_rows]
-        nearest = nearest_images(cohort.thumbnails[rows], learnt.thumbnails[learnt_rows])
+        nearest = _nearest_images(cohort.thumbnails[rows], learnt.thumbnails[learnt_rows])
         largest = Counter(labels).most_common(1)[0][0]
         guesses = [labels[row] for row in nearest], [largest] * len(rows)
         return cls(items, predictions, dict(zip(BASELINES, guesses, strict=True)))
@@ -119,14 +118,22 @@ def score(scored_set: ScoredSet) -> dict[str, Any]:
 
 def spread(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Each metric's mean and standard deviation over the runs of a series."""
-    by_run = [{name: value for name, value in own.items() if isinstance(value, float)} for own in members]
-    names = dict.fromkeys(name for own in by_run for name in own)
-    values = {name: [own[name] for own in by_run if name in own] for name in names}
+    by_run = [{name: value for name, value in run.items() if isinstance(value, float)} for run in members]
+    by_metric = defaultdict(list)
+    for scores in by_run:
+        for name, value in scores.items():
+            by_metric[name].append(value)
     return {
-        "mean": {name: statistics.fmean(own) for name, own in values.items()},
-        "std": {name: statistics.stdev(own) if len(own) > 1 else None for name, own in values.items()},
+        "mean": {name: fmean(values) for name, values in by_metric.items()},
+        "std": {name: stdev(values) if len(values) > 1 else None for name, values in by_metric.items()},
         "by_run": by_run,
     }
+
+
+def _nearest_images(queries: Pixels, training: Pixels) -> Indices:
+    """A nearest-neighbour baseline on pixels: the training row that correlates best with each thumbnail."""
+    blocks = product_blocks(unit_vectors(queries), unit_vectors(training))
+    return np.concatenate([products.argmax(axis=1) for _, products in blocks])
 
 
 def _voter_scores(scored_set: ScoredSet) -> dict[str, Any]:

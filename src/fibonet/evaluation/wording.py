@@ -1,4 +1,4 @@
-"""Scores in words and in tables, the same in the terminal and in files."""
+"""Scores as text, in sentences and in tables: the same in the terminal and in files."""
 
 import io
 import re
@@ -9,6 +9,15 @@ from fibonet.tables import one_line, write_rows
 
 Rows = Sequence[Mapping[str, Any]]
 
+SUFFIXES = {"csv": "csv", "md": "markdown", "tex": "latex"}
+PART_NAMES = {"val": "Validation", "test": "Test"}
+RATES = {"accuracy": "Accuracy", "recall": "Recall", "precision": "Precision", "f1": "F1"}
+TREATMENTS = {
+    "none": "untreated",
+    "pca": "min-max and PCA",
+    "smote": "SMOTE",
+    "all": "min-max, PCA and SMOTE",
+}
 _HEADINGS = {
     "val_accuracy": "Val. acc.",
     "test_images": "Images",
@@ -37,16 +46,48 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "×": r"$\times$",
     "–": "--",
 }
-SUFFIXES = {"csv": "csv", "md": "markdown", "tex": "latex"}
-PART_NAMES = {"val": "Validation", "test": "Test"}
-RATES = {"accuracy": "Accuracy", "recall": "Recall", "precision": "Precision", "f1": "F1"}
-TREATMENTS = {
-    "none": "untreated",
-    "pca": "min-max and PCA",
-    "smote": "SMOTE",
-    "all": "min-max, PCA and SMOTE",
-}
 _FEW_GROUPS = 20
+
+
+def number(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3f}"
+
+
+def span(interval: Sequence[float] | None) -> str:
+    return f"{interval[0]:.3f} to {interval[1]:.3f}" if interval else "–"
+
+
+def headline(part: str, scores: Mapping[str, Any]) -> str:
+    if "images" not in scores:
+        return f"{PART_NAMES[part]} accuracy {scores['accuracy']:.3f}, as the mean over the runs"
+    scored = f"{scores['images']} {scores.get('unit', 'images')}"
+    if scores.get("predictions", 0) > scores["images"]:
+        scored = f"{scores['predictions']} predictions of {scored}"
+    line = f"{PART_NAMES[part]} accuracy {_accuracy(scores)} on {scored}"
+    if baseline := scores.get("pixel_matcher"):
+        line += f"; matching pixels scores {baseline['accuracy']:.3f}"
+    return line
+
+
+def details(metrics: Mapping[str, Any], part: str) -> list[str]:
+    """What a reader needs beside the headline."""
+    scores, lines = metrics[part], []
+    if patients := scores.get("patients"):
+        lines.append(f"By patient: {_accuracy(patients)}, on {patients['count']} patients.")
+    if voters := scores.get("voters"):
+        members = {name: rates for name, rates in voters["scores"].items() if name != "vote"}
+        alone = (f"{name} {rates['accuracy']:.3f}" for name, rates in members.items())
+        lines.append(f"The vote's members alone: {', '.join(alone)}.")
+    if series := metrics.get("series", {}).get(part):
+        lines.append(
+            f"Over the {len(metrics['series']['runs'])} runs: mean {series['mean']['accuracy']:.3f}, "
+            f"standard deviation {number(series['std']['accuracy'])}."
+        )
+    if gap := _validation_gap(metrics):
+        lines.append(gap)
+    if scores.get("groups", _FEW_GROUPS) < _FEW_GROUPS:
+        lines.append(f"With only {scores['groups']} independent group(s), intervals may be too narrow.")
+    return lines
 
 
 def as_text(rows: Rows) -> str:
@@ -82,6 +123,26 @@ def as_latex(rows: Rows) -> str:
 FORMATS = {"text": as_text, "csv": as_csv, "markdown": as_markdown, "latex": as_latex}
 
 
+def _validation_gap(metrics: Mapping[str, Any]) -> str | None:
+    """Why the validation accuracy is not the one that training showed for the same epoch."""
+    training = metrics.get("training", {})
+    shown = training.get("val_accuracy")
+    if shown is None or "val" not in metrics or metrics["split"]["kind"] == "other":
+        return None
+    if number(shown) == number(metrics["val"]["accuracy"]) and training["epoch"] == training["epochs"]:
+        return None
+    causes = ["without flip averaging"] if metrics.get("flip_average") else []
+    if training["precision"] != "32-true":
+        causes.append(f"in {training['precision']} precision")
+    line = f"Scores are of epoch {training['epoch']}, whose val/accuracy in training was {number(shown)}"
+    return f"{line}, as that is computed {' and '.join(causes)}." if causes else f"{line}."
+
+
+def _accuracy(scores: Mapping[str, Any]) -> str:
+    interval = scores.get("intervals", {}).get("accuracy")
+    return f"{scores['accuracy']:.3f}" + (f" (95% interval {span(interval)})" if interval else "")
+
+
 def _columns(rows: Rows) -> list[str]:
     shown = (
         key for key in rows[0] if not key.endswith(("_low", "_high", "_weighted")) and key not in _CSV_ONLY
@@ -96,9 +157,9 @@ def _is_text(rows: Rows) -> list[bool]:
 def _aligned(rows: Rows, escaped: Callable[[str], str]) -> list[list[str]]:
     columns = []
     for key, left in zip(_columns(rows), _is_text(rows), strict=True):
-        heading = _HEADINGS.get(key, key.capitalize() if key.isalpha() else key) + (
-            " (95% interval)" if f"{key}_low" in rows[0] else ""
-        )
+        heading = _HEADINGS.get(key, key.capitalize() if key.isalpha() else key)
+        if f"{key}_low" in rows[0]:
+            heading += " (95% interval)"
         cells = [escaped(text) for text in (heading, *(_cell(row, key) for row in rows))]
         width = max(map(len, cells))
         columns.append([cell.ljust(width) if left else cell.rjust(width) for cell in cells])
@@ -119,64 +180,3 @@ def _cell(row: Mapping[str, Any], key: str) -> str:
     if row.get(f"{key}_low") is None:
         return f"{value:{style}}"
     return f"{value:{style}} ({row[f'{key}_low']:{style}} to {row[f'{key}_high']:{style}})"
-
-
-def number(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3f}"
-
-
-def span(interval: Sequence[float] | None) -> str:
-    return f"{interval[0]:.3f} to {interval[1]:.3f}" if interval else "–"
-
-
-def headline(part: str, scores: Mapping[str, Any]) -> str:
-    if "images" not in scores:
-        return f"{PART_NAMES[part]} accuracy {scores['accuracy']:.3f}, as the mean over the runs"
-    matcher = scores.get("pixel_matcher")
-    count = scores.get("predictions", scores["images"])
-    images = (
-        f"{count} predictions of " if count > scores["images"] else ""
-    ) + f"{scores['images']} {scores.get('unit', 'images')}"
-    return f"{PART_NAMES[part]} accuracy {_accuracy(scores)} on {images}" + (
-        f"; matching pixels scores {matcher['accuracy']:.3f}" if matcher else ""
-    )
-
-
-def details(metrics: Mapping[str, Any], part: str) -> list[str]:
-    """What a reader needs beside the headline."""
-    scores, lines = metrics[part], []
-    if patients := scores.get("patients"):
-        lines.append(f"By patient: {_accuracy(patients)}, on {patients['count']} patients.")
-    if voters := scores.get("voters"):
-        alone = (f"{name} {own['accuracy']:.3f}" for name, own in voters["scores"].items() if name != "vote")
-        lines.append(f"The vote's members alone: {', '.join(alone)}.")
-    if series := metrics.get("series", {}).get(part):
-        lines.append(
-            f"Over the {len(metrics['series']['runs'])} runs: mean {series['mean']['accuracy']:.3f}, "
-            f"standard deviation {number(series['std']['accuracy'])}."
-        )
-    if gap := _validation_gap(metrics):
-        lines.append(gap)
-    if scores.get("groups", _FEW_GROUPS) < _FEW_GROUPS:
-        lines.append(f"With only {scores['groups']} independent group(s), intervals may be too narrow.")
-    return lines
-
-
-def _validation_gap(metrics: Mapping[str, Any]) -> str | None:
-    """Why the validation accuracy is not the one that training showed for the same epoch."""
-    training = metrics.get("training", {})
-    shown = training.get("val_accuracy")
-    if shown is None or "val" not in metrics or metrics["split"]["kind"] == "other":
-        return None
-    if number(shown) == number(metrics["val"]["accuracy"]) and training["epoch"] == training["epochs"]:
-        return None
-    causes = ["without flip averaging"] if metrics.get("flip_average") else []
-    if training["precision"] != "32-true":
-        causes.append(f"in {training['precision']} precision")
-    line = f"Scores are of epoch {training['epoch']}, whose val/accuracy in training was {number(shown)}"
-    return f"{line}, as that is computed {' and '.join(causes)}." if causes else f"{line}."
-
-
-def _accuracy(scores: Mapping[str, Any]) -> str:
-    interval = scores.get("intervals", {}).get("accuracy")
-    return f"{scores['accuracy']:.3f}" + (f" (95% interval {span(interval)})" if interval else "")
