@@ -26,6 +26,8 @@ from fibonet.errors import FibonetError
 from fibonet.plain import as_plain
 from fibonet.readers.reading import usable_cores
 
+__all__ = ["ScanDataModule"]
+
 
 class HeldOut(NamedTuple):
     """The rows to score, and a model's class number for every scan."""

@@ -10,6 +10,8 @@ from fibonet.data.preprocessing import Pixels
 from fibonet.storage import cache_folder, replacing
 from fibonet.tables import write_table
 
+__all__ = ["CLASSES", "draw_phantom", "write_phantoms"]
+
 VERSION = 1
 CLASSES = ("dark_lesion", "no_lesion", "ring_lesion", "solid_lesion")
 
