@@ -30,20 +30,18 @@ from torchvision import datasets, transforms
 from fibonet.cli.main import keep_freed_memory
 from fibonet.config.ensemble import EnsembleConfig
 from fibonet.data.preprocessing import Preprocessing
-from fibonet.ensembles.choice import grids_of
+from fibonet.ensembles.choice import grids_for
+from fibonet.ensembles.classifiers import Problem
 from fibonet.ensembles.el_apmc import ELAPMC
-from fibonet.ensembles.grids import Grid
-from fibonet.ensembles.shared_work import Problem
-from fibonet.ensembles.tuning import Validation, tune
+from fibonet.ensembles.tuning import Grid, Validation, tune
 from fibonet.explain.heat import Explainer
 from fibonet.features.embedding import NetworkExtractor
-from fibonet.features.extractor import oriented_scans
+from fibonet.features.extractor import extract, oriented_scans
 from fibonet.features.regions import Foreground, TsallisRegions
 from fibonet.models import Backbone, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
 from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.readers.reading import Reader
-from fibonet.training.embedder import extract
 
 QUICK = Path(__file__).parents[1] / "configs/ensemble/quick.yaml"
 DEVICE = pick_device()
@@ -93,7 +91,8 @@ def extraction(root: Path | None, scratch: Path) -> None:
 def grid(root: Path | None, scratch: Path) -> None:
     root = root or phantom_folder(scratch, 3000)
     config = EnsembleConfig([f"--config={QUICK}", f"--data.root={root}", "--data.split=random"])
-    data, extractor, grids = config.data(), extractor_for("resnet18.a1_in1k"), grids_of(config)
+    data, extractor = config.data(), extractor_for("resnet18.a1_in1k")
+    grids = grids_for("deep_features", config.classifiers, config.search.budget, seed=0)
     train, val = (
         extract(extractor, oriented_scans(data.cohort, data.split.rows(part))) for part in ("train", "val")
     )

@@ -21,7 +21,7 @@ from fibonet.ensembles.svd import EnergySVD
 from fibonet.ensembles.svm import KernelSVM
 from fibonet.ensembles.voting import Vote
 from fibonet.features.regions import TsallisRegions
-from fibonet.grading.rivals import KernelNB, RUSBoost
+from fibonet.grading.contest import KernelNB, RUSBoost
 
 
 def data(classes, rows=150):

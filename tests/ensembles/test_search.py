@@ -7,12 +7,11 @@ from sklearn.datasets import make_classification
 from fibonet.config.ensemble import EnsembleConfig
 from fibonet.ensembles import search
 from fibonet.ensembles.base import logits_of
-from fibonet.ensembles.choice import grids_of
-from fibonet.ensembles.grids import Grid
+from fibonet.ensembles.choice import grids_for
+from fibonet.ensembles.classifiers import Problem
 from fibonet.ensembles.search import Search, SearchSettings, family_of, top_extractors
-from fibonet.ensembles.shared_work import Problem
 from fibonet.ensembles.treatments import treat
-from fibonet.ensembles.tuning import Validation
+from fibonet.ensembles.tuning import Grid, Validation
 from fibonet.errors import FibonetError
 
 FEATURES, TARGETS = make_classification(160, 12, n_informative=8, n_classes=3, random_state=0)
@@ -43,7 +42,7 @@ def test_shared_work_gives_the_answers_of_a_fit_each(name, axes):
     )
     batches = grid.batches(100, 3)
     assert sum(map(len, batches)) == np.prod(
-        [6 if isinstance(own, dict) else len(own) for own in axes.values()]
+        [6 if isinstance(values, dict) else len(values) for values in axes.values()]
     )
     for batch in batches:
         for settings, logits in zip(
@@ -84,7 +83,7 @@ def test_wrong_classifiers_are_refused_at_once(name, axes, message):
 
 def searched(**settings):
     grids = [Grid(name, None, None, 0) for name in ("svm_rbf", "knn", "LogisticRegression", "el_apmc")]
-    own = Search(
+    finished = Search(
         PARTS.get,
         dict(zip("abc", "xyz", strict=True)),
         TARGETS[:100],
@@ -93,14 +92,14 @@ def searched(**settings):
         SearchSettings(**settings),
         0,
     )
-    return own, own.run()
+    return finished, finished.run()
 
 
 def test_the_whole_search():
-    own, winner = searched(treatments=["none", "pca", "smote", "all"], vote_on=2)
-    votes = [candidate for candidate in own.candidates if len(candidate.members) > 1]
-    assert (len(own.candidates) - len(votes), len(votes)) == (4 * (3 + 4 * 4 + 2), 2 * 4 * 2)
-    assert winner.accuracy == max(candidate.accuracy for candidate in own.candidates)
+    finished, winner = searched(treatments=["none", "pca", "smote", "all"], vote_on=2)
+    votes = [candidate for candidate in finished.candidates if len(candidate.members) > 1]
+    assert (len(finished.candidates) - len(votes), len(votes)) == (4 * (3 + 4 * 4 + 2), 2 * 4 * 2)
+    assert winner.accuracy == max(candidate.accuracy for candidate in finished.candidates)
     for candidate in (winner, votes[-1]):
         train, val = (np.hstack([PARTS[name][part] for name in candidate.extractors]) for part in (0, 1))
         model = candidate.fit(*treat(candidate.treatment, train, TARGETS[:100], 0))
@@ -122,9 +121,9 @@ def test_a_joblib_back_end_takes_the_work(monkeypatch):
 
 def test_too_many_rows_are_sampled_by_class(monkeypatch):
     monkeypatch.setattr(search, "MOST_KERNEL_ROWS", 30)
-    own, _ = searched(top=1)
-    assert np.abs(np.bincount(own._targets) - 0.3 * np.bincount(TARGETS[:100])).max() <= 1
-    assert "30 training rows" in own.notes[0]
+    finished, _ = searched(top=1)
+    assert np.abs(np.bincount(finished._targets) - 0.3 * np.bincount(TARGETS[:100])).max() <= 1
+    assert "30 training rows" in finished.notes[0]
 
 
 def test_smote_copes_with_tiny_classes():
@@ -154,7 +153,7 @@ def test_the_papers_configs(repository, name, count):
 
     config = EnsembleConfig([f"--config={repository}/configs/ensemble/{name}.yaml"])
     assert len({find_model(spec.name).name for spec in config.extractors}) == count
-    assert len(grids_of(config)) == 9
+    assert len(grids_for(config.values.method, config.classifiers, config.search.budget, 0)) == 9
 
 
 def test_vits_of_another_size_or_patch_can_be_families():

@@ -26,12 +26,12 @@ from fibonet.ensembles.base import logits_of
 from fibonet.ensembles.classifiers import KINDS, find_kind
 from fibonet.ensembles.conversion import as_formula
 from fibonet.ensembles.el_apmc import ELAPMC
-from fibonet.ensembles.fitted import FittedVote, durable
-from fibonet.ensembles.grids import Grid
-from fibonet.ensembles.rebuilt import Refitted
+from fibonet.ensembles.rebuilt import Refitted, durable
 from fibonet.ensembles.storing import load_model, save_model
 from fibonet.ensembles.svd import EnergySVD
 from fibonet.ensembles.treatments import treat
+from fibonet.ensembles.tuning import Grid
+from fibonet.ensembles.voting import FittedVote
 from fibonet.errors import FibonetError
 
 STORED = Path(__file__).parent / "stored"
@@ -213,6 +213,15 @@ def test_an_old_file_with_a_foreign_class_is_refused(tmp_path):
 def test_features_that_are_not_finite_get_no_answer(tmp_path):
     with pytest.raises(FibonetError, match="not finite"):
         store(tmp_path, "random_forest", {})[1].logits(np.full((1, 6), np.nan))
+
+
+def test_a_scan_with_no_neighbour_in_the_radius_is_explained(tmp_path):
+    name, far = "RadiusNeighborsClassifier", np.full((1, 6), 1000.0)
+    store(tmp_path, name, {})
+    with pytest.raises(FibonetError, match=r"no training scan within the radius.*outlier_label"):
+        load_model(tmp_path).logits(far)
+    store(tmp_path, name, {"outlier_label": "most_frequent"})
+    assert np.isfinite(load_model(tmp_path).logits(far)).all()
 
 
 def test_a_mac_without_libomp_is_told_how_to_install_it(monkeypatch):

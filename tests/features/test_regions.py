@@ -14,7 +14,7 @@ SCANS = np.stack([draw_phantom(CLASSES[n % 4], n, size=64)[0].ravel() for n in r
 
 def total(counts, thresholds, q):
     """The pseudo-additive total, from its definition."""
-    regions = [own[own > 0] / own.sum() for own in np.split(np.array(counts), thresholds)]
+    regions = [part[part > 0] / part.sum() for part in np.split(np.array(counts), thresholds)]
     if q == 1:
         return sum(-(p * np.log(p)).sum() for p in regions)
     return (np.prod([1 + (1 - q) * (1 - (p**q).sum()) / (q - 1) for p in regions]) - 1) / (1 - q)
@@ -29,7 +29,7 @@ def test_the_exact_solver_is_brute_force(counts, regions, q):
     counts = [1] * regions + counts[regions - 1 :]
     (found,) = TsallisRegions(regions, q).thresholds([np.repeat(range(len(counts)), counts)])
     choices = combinations(np.flatnonzero(counts)[1:], regions - 1)
-    assert total(counts, found, q) == pytest.approx(max(total(counts, list(own), q) for own in choices))
+    assert total(counts, found, q) == pytest.approx(max(total(counts, list(choice), q) for choice in choices))
 
 
 def test_the_spiders_come_close_and_never_beat_it():
@@ -45,7 +45,7 @@ def test_a_result_does_not_depend_on_the_other_images(solver):
     images, regions = np.vstack([SCANS[:3], few]), TsallisRegions(solver=solver, iterations=10)
     together = regions.transform(images)
     np.testing.assert_array_equal(together, [regions.transform([image])[0] for image in images])
-    assert [np.unique(own).tolist() for own in together[2:]] == [
+    assert [np.unique(regions).tolist() for regions in together[2:]] == [
         [1, 2, 3, 4, 5],
         [1],
         [1, 2, 3, 4],

@@ -1,5 +1,6 @@
 import csv
 import shutil
+import signal
 
 import numpy as np
 import pytest
@@ -11,9 +12,8 @@ from fibonet.cli.main import main
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.features import embedding
-from fibonet.features.extractor import OrientedScan, VectorStore, with_copies
+from fibonet.features.extractor import OrientedScan, VectorStore, extract, with_copies
 from fibonet.models import Backbone
-from fibonet.training.embedder import extract
 
 TINY = [{"name": name, "pretrained": False} for name in ("test_resnet", "test_efficientnet", "test_byobnet")]
 
@@ -41,7 +41,7 @@ def embedded(monkeypatch):
     monkeypatch.setattr(
         embedding.NetworkExtractor,
         "embed",
-        lambda own, images: sizes.append(len(images)) or embed(own, images),
+        lambda extractor, images: sizes.append(len(images)) or embed(extractor, images),
     )
     return sizes
 
@@ -86,7 +86,9 @@ def test_the_test_labels_change_no_choice(quick, phantoms, tmp_path):
         writer.writerows(
             row | {"label": classes[classes.index(row["label"]) - (row["path"] in tested)]} for row in rows
         )
-    second = quick(**{"search.vote_on": 1, "data.root": data, "data.split_file": first.folder / "split.csv"})
+    # Tumours are now labelled no_lesion, so that class's empty masks would otherwise leave its scans out.
+    relabelled = {"data.root": data, "data.split_file": first.folder / "split.csv", "data.slices": "all"}
+    second = quick(**{"search.vote_on": 1} | relabelled)
     assert all(a != b for a, b in zip(first.predictions.labels, second.predictions.labels, strict=True))
     assert second.metrics["search"]["candidates"] == first.metrics["search"]["candidates"]
     np.testing.assert_array_equal(second.predictions.probabilities, first.predictions.probabilities)
@@ -115,16 +117,49 @@ def test_extraction_continues_after_an_interruption_or_damage(phantoms, tmp_path
     extractor = embedding.NetworkExtractor("a", network, Preprocessing(32), torch.device("cpu"), False)
     extractor.batch_size = 4
     files = sorted(phantoms.parent.glob("images/*/*.png"))[:10]
-    sights = [OrientedScan(file, bytes([number] * 15 + [0])) for number, file in enumerate(files)]
+    scans = [OrientedScan(file, bytes([number] * 15 + [0])) for number, file in enumerate(files)]
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         add = VectorStore.add
         patch.setattr(VectorStore, "add", lambda *given: 1 / (2 - len(embedded)) and add(*given))
-        extract(extractor, sights)
-    vectors = extract(extractor, sights)
+        extract(extractor, scans)
+    vectors = extract(extractor, scans)
     assert embedded == [4, 4, 4, 2]
     for file in tmp_path.rglob("*.npy"):
         file.write_bytes(file.read_bytes()[:-4] + b"oops")
-    np.testing.assert_allclose(extract(extractor, sights), vectors, atol=1e-6)
+    np.testing.assert_allclose(extract(extractor, scans), vectors, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("number", "handler", "stop"),
+    [
+        (signal.SIGINT, signal.default_int_handler, KeyboardInterrupt),
+        (signal.SIGTERM, signal.SIG_DFL, SystemExit),
+    ],
+)
+def test_a_signal_stops_extraction_and_loses_nothing(
+    number, handler, stop, phantoms, tmp_path, monkeypatch, embedded, caplog, request
+):
+    monkeypatch.setenv("FIBONET_CACHE", str(tmp_path))
+    before = signal.signal(number, handler)
+    request.addfinalizer(lambda: signal.signal(number, before))
+    network = Backbone("test_resnet", pretrained=False)
+    extractor = embedding.NetworkExtractor("a", network, Preprocessing(32), torch.device("cpu"), False)
+    extractor.batch_size = 4
+    files = sorted(phantoms.parent.glob("images/*/*.png"))[:10]
+    scans = [OrientedScan(file, bytes([index] * 16)) for index, file in enumerate(files)]
+    add = VectorStore.add
+
+    def add_and_signal(*given):
+        add(*given)
+        signal.raise_signal(number)
+
+    with monkeypatch.context() as patch, pytest.raises(stop) as stopped:
+        patch.setattr(VectorStore, "add", add_and_signal)
+        extract(extractor, scans)
+    assert getattr(stopped.value, "code", 143) == 143 and signal.getsignal(number) == handler
+    assert "Repeat the command" in caplog.text
+    extract(extractor, scans)
+    assert embedded == [4, 4, 2]
 
 
 def test_the_copies_are_the_turns_and_flips(phantoms, tmp_path):
@@ -134,13 +169,13 @@ def test_the_copies_are_the_turns_and_flips(phantoms, tmp_path):
     extractor = embedding.NetworkExtractor(
         "a", Backbone("test_resnet", False), Preprocessing(64), torch.device("cpu"), False
     )
-    sights = with_copies([OrientedScan(file, bytes(range(16)))], 7)
+    scans = with_copies([OrientedScan(file, bytes(range(16)))], 7)
     for number, view in enumerate(views):
         Image.fromarray(view).save(tmp_path / f"{number}.png")
     expected = extract(
         extractor, [OrientedScan(tmp_path / f"{n}.png", bytes([200 + n] * 16)) for n in range(8)]
     )
-    np.testing.assert_allclose(extract(extractor, sights), expected, atol=1e-5)
+    np.testing.assert_allclose(extract(extractor, scans), expected, atol=1e-5)
 
 
 def test_the_region_system_under_folds(repository, phantoms, tmp_path, capsys):

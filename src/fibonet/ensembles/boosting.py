@@ -84,8 +84,8 @@ class _SortedBlock:
         by_class = np.argsort(targets[order].astype(np.int16), axis=1, kind="stable")
         places = np.argsort(by_class, axis=1) + np.arange(0, columns.size, len(targets))[:, None]
         self.order, self.class_order, self.places = (
-            own.astype(np.min_scalar_type(columns.size))
-            for own in (order, np.take_along_axis(order, by_class, 1), places)
+            indices.astype(np.min_scalar_type(columns.size))
+            for indices in (order, np.take_along_axis(order, by_class, 1), places)
         )
         values = np.take_along_axis(columns, order, 1)
         self.can_split = np.diff(values, append=values[:, -1:]) > _LEAST_GAP
@@ -96,12 +96,12 @@ class _SortedBlock:
         A row that joins the left adds w · (2 · its class's weight so far − w) to the squares, so the cost
         does not grow with the number of classes.
         """
-        own = terms.weights.take(self.class_order, mode="wrap")
-        added = _running_sums(own)
+        weights = terms.weights.take(self.class_order, mode="wrap")
+        added = _running_sums(weights)
         added -= terms.class_starts
         added += added
-        added -= own
-        added *= own
+        added -= weights
+        added *= weights
         left = _running_sums(added.take(self.places, mode="wrap"))
         sums = _running_sums(terms.pairs.take(self.order, mode="wrap"))
         right = left - sums.imag

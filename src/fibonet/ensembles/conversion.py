@@ -112,10 +112,10 @@ def _svm(model: Any) -> Step:
 def _whole_svm(model: Any) -> Step:
     # The value of gamma="scale" has no public attribute.
     settings = {"gamma": model._gamma, "coef0": model.coef0, "degree": model.degree}
-    kernel, duels = _kernel(model.support_vectors_, model.kernel, **settings), OneAgainstOne.of(model)
+    kernel, machines = _kernel(model.support_vectors_, model.kernel, **settings), OneAgainstOne.of(model)
     if model.decision_function_shape == "ovr":
-        return _chain(kernel, partial(formulas.duel_scores, duels=duels))
-    margins, classes = partial(formulas.duel_margins, duels=duels), np.eye(len(model.classes_))
+        return _chain(kernel, partial(formulas.pairwise_scores, duels=machines))
+    margins, classes = partial(formulas.pairwise_margins, duels=machines), np.eye(len(model.classes_))
     if getattr(model, "probability", False) is True:
         coupling = partial(formulas.pairwise_coupling, classes=len(classes))
         answer = [_rescale(-model._probA, -model._probB), special.expit, coupling]

@@ -12,6 +12,8 @@ from sklearn.utils import check_random_state
 from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, ScoringClassifier, row_blocks
 
+__all__ = ["ELAPMC"]
+
 # Without a floor, one certain member would decide any mean with an exponent of 0 or less.
 _LEAST = 1e-12
 _NEARLY_ZERO = 1e-12
@@ -124,14 +126,16 @@ class ELAPMC(ScoringClassifier):
         for rows in self._blocks(len(targets)):
             members = self._members(features[rows])
             scores[:, rows] = [fused(members, weights[rows], *choice) for choice in choices]
-        outcomes = [_best_threshold(own, targets) for own in scores]
+        outcomes = [_best_threshold(fused_scores, targets) for fused_scores in scores]
         best = int(np.argmin([errors for errors, _ in outcomes]))
         self.f_, self.exponent_ = choices[best][0], float(choices[best][1])
         self.oob_error_, self.threshold_ = outcomes[best][0] / len(targets), outcomes[best][1]
 
     def _scores(self, features: Matrix) -> Matrix:
         blocks = (self._members(features[rows]) for rows in self._blocks(len(features)))
-        scores = np.concatenate([fused(own, self.weights_[None], self.f_, self.exponent_) for own in blocks])
+        scores = np.concatenate(
+            [fused(members, self.weights_[None], self.f_, self.exponent_) for members in blocks]
+        )
         scores[:, 0] += self.threshold_
         return scores
 

@@ -31,9 +31,9 @@ class ELM(ScoringClassifier):
         """The scores of `others` for each of the rising `sizes`, from one pass over the nodes."""
         self._prepare(features)
         gram, cross = np.zeros((len(features),) * 2), np.zeros((len(others), len(features)))
-        for nodes, (hidden, theirs) in self._hidden([features, others], sizes):
+        for nodes, (hidden, other_hidden) in self._hidden([features, others], sizes):
             gram += hidden @ hidden.T
-            cross += theirs @ hidden.T
+            cross += other_hidden @ hidden.T
             if nodes in sizes:
                 yield cross @ self._solve(gram.copy(), _one_hot(targets), nodes)
 
@@ -74,10 +74,10 @@ class ELM(ScoringClassifier):
         """Block by block, the number of nodes so far and the block's output for each of `inputs`."""
         # RandomState's stream is the same in every NumPy release, which a stored model relies on.
         generator = np.random.RandomState(self.seed_)
-        scaled = [(own - self.mean_) * self.scale_ for own in inputs]
+        scaled = [(rows - self.mean_) * self.scale_ for rows in inputs]
         for start, end in pairwise(sorted({*range(0, max(sizes), _NODES_AT_ONCE), *sizes})):
             drawn = generator.uniform(-1, 1, (end - start, len(self.mean_) + 1)).astype(self.mean_.dtype)
-            yield end, [np.tanh(own @ drawn[:, 1:].T + drawn[:, 0]) for own in scaled]
+            yield end, [np.tanh(rows @ drawn[:, 1:].T + drawn[:, 0]) for rows in scaled]
 
     def _solve(self, gram: Matrix, wanted: Matrix, nodes: int) -> Matrix:
         """Overwrites `gram`."""

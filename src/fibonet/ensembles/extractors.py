@@ -1,33 +1,137 @@
-"""From a config's extractors to loaded ones."""
+"""From options to loaded extractors: one for a user's pipeline, or all those of a config."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from matplotlib import colormaps
 from PIL import Image
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils import Tags
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.groups import varied
+from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.ensembles.search import FamilyRule, family_of
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation.figures import Panel, house_style, save_figure, sheet
 from fibonet.features.embedding import NetworkExtractor
-from fibonet.features.extractor import Extractor
+from fibonet.features.extractor import Extractor, extract, read_scans
 from fibonet.features.regions import RegionExtractor, TsallisRegions
 from fibonet.inference.loading import load_network
 from fibonet.models import Backbone
+from fibonet.models.architecture import Architecture
+from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.readers.reading import read_slice
 from fibonet.runs.folder import RunFolder, short_names
+from fibonet.storage import PathLike
+
+__all__ = ["FeatureExtractor"]
 
 MAX_EXTRACTORS = 100
 _KEPT_IN_MEMORY = 4
 _REGION_IMAGE_SIZE = 250
 _SCANS = 6
+
+
+class FeatureExtractor(TransformerMixin, BaseEstimator):
+    """Scan files to the features of a frozen network, one vector a file. Vectors are cached on disk.
+
+    Args:
+        network: A timm or torchvision name, an `Architecture`, or a run folder or checkpoint of `fit`.
+        image_size: By default the network's own. A run brings its own preprocessing.
+        crop: Keep only the box around the head.
+        pretrained: For a name. With false, the weights are random.
+        weights_file: For a name, its pretrained weights as a local file.
+        accelerator: auto, cpu, gpu, cuda:N or mps.
+        bf16: Extract in bf16. By default where the hardware has it.
+
+    Attributes:
+        extractor_: The loaded network with its preprocessing.
+        seen_: The sketches of the images that a run has met, by part. Other networks have none.
+    """
+
+    def __init__(
+        self,
+        network: PathLike | Architecture = Backbone.name,
+        *,
+        image_size: int | None = None,
+        crop: bool = False,
+        pretrained: bool = True,
+        weights_file: PathLike | None = None,
+        accelerator: str = "auto",
+        bf16: bool | None = None,
+    ) -> None:
+        self.network = network
+        self.image_size = image_size
+        self.crop = crop
+        self.pretrained = pretrained
+        self.weights_file = weights_file
+        self.accelerator = accelerator
+        self.bf16 = bf16
+
+    def fit(self, X: Any = None, y: Any = None) -> FeatureExtractor:
+        """Loads the network. Nothing is learnt from the scans."""
+        device = pick_device(self.accelerator)
+        bf16 = has_native_bf16(device) if self.bf16 is None else self.bf16
+        if isinstance(self.network, os.PathLike) or (isinstance(self.network, str) and _is_run(self.network)):
+            self._load_run(Path(self.network), device, bf16)
+        else:
+            self._load_architecture(self._architecture(), device, bf16)
+        return self
+
+    def transform(self, X: Iterable[PathLike]) -> Vectors:
+        """`X` is a list or a column of files. Without `fit`, each call loads the network."""
+        files = _as_files(X)
+        extractor = (self if hasattr(self, "extractor_") else clone(self).fit()).extractor_
+        return extract(extractor, read_scans(files, extractor.preprocessing.version))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit, tags.transformer_tags.preserves_dtype = False, []
+        tags.input_tags.one_d_array = tags.input_tags.string = True
+        return tags
+
+    def _load_run(self, run: Path, device: torch.device, bf16: bool) -> None:
+        if self.image_size or self.crop or self.weights_file or not self.pretrained:
+            raise FibonetError(
+                f"The run {run} brings its own weights and preprocessing. "
+                "Leave out image_size, crop, pretrained and weights_file."
+            )
+        checkpoint = load_network(run, "cpu").checkpoint
+        self.extractor_ = NetworkExtractor(
+            run.name, checkpoint.architecture, checkpoint.data.preprocessing, device, bf16, checkpoint.weights
+        )
+        self.seen_ = dict(checkpoint.data.sketches)
+
+    def _load_architecture(self, architecture: Architecture, device: torch.device, bf16: bool) -> None:
+        name = type(architecture).__name__
+        if isinstance(architecture, Backbone):
+            name = architecture.name if architecture.pretrained else f"{architecture.name} (random)"
+        preprocessing = Preprocessing(self.image_size or architecture.default_size, crop=self.crop)
+        self.extractor_ = NetworkExtractor(name, architecture, preprocessing, device, bf16)
+        self.seen_ = {}
+
+    def _architecture(self) -> Architecture:
+        if isinstance(self.network, str):
+            weights_file = str(Path(self.weights_file).expanduser()) if self.weights_file else None
+            return Backbone(self.network, self.pretrained, weights_file=weights_file)
+        if not isinstance(self.network, Architecture):
+            raise FibonetError(
+                f"A {type(self.network).__name__} cannot be the network. "
+                "Give a timm or torchvision name, an Architecture, or a run of `fit`."
+            )
+        if self.weights_file or not self.pretrained:
+            raise FibonetError(
+                "An Architecture brings its own weights. Leave out pretrained and weights_file."
+            )
+        return self.network
 
 
 @dataclass(frozen=True)
@@ -44,11 +148,8 @@ class ExtractorSpec:
     @classmethod
     def of(cls, given: str | dict[str, Any]) -> ExtractorSpec:
         if isinstance(given, str):
-            path = Path(given).expanduser()
-            is_run = (path / "config.yaml").exists() or path.suffix == ".ckpt"
-            is_run |= "/" in given and not given.casefold().startswith("torchvision/")
-            given = {"run" if is_run else "name": given}
-        types: dict[str, Any] = {own.name: own.type for own in fields(cls)}
+            given = {"run" if _is_run(given) else "name": given}
+        types: dict[str, Any] = {option.name: option.type for option in fields(cls)}
         if wrong := [key for key, value in given.items() if not isinstance(value, types.get(key, ()))]:
             raise FibonetError(
                 f"Correct {wrong[0]} in the extractor {given}. Its options are {some(types, 9)}."
@@ -66,7 +167,16 @@ class ExtractorSpec:
         return spec
 
     def to_plain(self) -> dict[str, Any]:
-        return {own.name: value for own in fields(self) if (value := getattr(self, own.name)) != own.default}
+        defaults = ExtractorSpec()
+        return {key: value for key, value in vars(self).items() if value != getattr(defaults, key)}
+
+    def transformer(self, size: int | None, crop: bool) -> FeatureExtractor:
+        """`size` and `crop` are those of the config's `data`, which a run ignores."""
+        if self.run:
+            return FeatureExtractor(Path(self.run))
+        # Not as a string, which could be taken for a run.
+        backbone = Backbone(str(self.name), self.pretrained, weights_file=self.weights_file)
+        return FeatureExtractor(backbone, image_size=self.image_size or size, crop=crop)
 
 
 @dataclass
@@ -134,27 +244,18 @@ def network_extractors(
     loaded, problems = Extractors(), []
     for spec in dict.fromkeys(specs):
         try:
-            if spec.run:
-                checkpoint = load_network(spec.run, "cpu").checkpoint
-                name, preprocessing = run_names[Path(spec.run).resolve()], checkpoint.data.preprocessing
-                extractor = NetworkExtractor(
-                    name, checkpoint.architecture, preprocessing, device, bf16, checkpoint.weights
-                )
-                for part, sketches in checkpoint.data.sketches.items():
-                    loaded.seen.setdefault(part, []).extend(sketches)
-            else:
-                backbone = Backbone(str(spec.name), spec.pretrained, weights_file=spec.weights_file)
-                preprocessing = Preprocessing(spec.image_size or size or backbone.default_size, crop=crop)
-                name = backbone.name + " (random)" * (not spec.pretrained)
-                extractor = NetworkExtractor(name, backbone, preprocessing, device, bf16)
+            fitted = spec.transformer(size, crop).set_params(accelerator=str(device), bf16=bf16).fit()
         except FibonetError as error:
             problems.append(str(error))
             continue
-        if name in loaded.by_name:
-            extractor.name = f"{name} #{len(loaded.by_name) + 1}"
+        extractor = fitted.extractor_
+        name = run_names[Path(spec.run).resolve()] if spec.run else extractor.name
+        extractor.name = f"{name} #{len(loaded.by_name) + 1}" if name in loaded.by_name else name
         loaded.by_name[extractor.name] = extractor
         by_rule = extractor.name if spec.run or rule == "none" else family_of(name, rule)
         loaded.families[extractor.name] = spec.family or by_rule
+        for part, sketches in fitted.seen_.items():
+            loaded.seen.setdefault(part, []).extend(sketches)
         loaded.rest(extractor)
     if problems:
         raise FibonetError(
@@ -180,3 +281,19 @@ def draw_regions(
     with house_style():
         for run in runs:
             save_figure(sheet(sets, "Training scans and their regions"), run.figures / "regions")
+
+
+def _is_run(network: str) -> bool:
+    path = Path(network).expanduser()
+    if (path / "config.yaml").exists() or path.suffix == ".ckpt":
+        return True
+    return "/" in network and not network.casefold().startswith("torchvision/")
+
+
+def _as_files(given: Iterable[PathLike]) -> list[Path]:
+    # An array, so that a table gives its rows and not its header.
+    cells = np.asarray(list(given) if isinstance(given, Iterator) else given, dtype=object)
+    is_column = cells.ndim > 0 and 0 < len(cells) == cells.size
+    if not is_column or not all(isinstance(cell, str | os.PathLike) for cell in cells.flat):
+        raise FibonetError("FeatureExtractor takes the paths of scan files. Give a list of one or more.")
+    return [Path(cell).expanduser() for cell in cells.flat]

@@ -16,9 +16,9 @@ from fibonet.ensembles.boosting import StumpBoost
 from fibonet.ensembles.conversion import as_formula
 from fibonet.ensembles.el_apmc import ELAPMC
 from fibonet.ensembles.elm import ELM
-from fibonet.ensembles.fitted import FittedVote
 from fibonet.ensembles.rebuilt import Boosted, Refitted
 from fibonet.ensembles.svm import KernelSVM, OneAgainstOne
+from fibonet.ensembles.voting import FittedVote
 
 FILE = "classifier.skops"
 # By the names that they had then.

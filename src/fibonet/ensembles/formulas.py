@@ -16,9 +16,10 @@ from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, as_logits, row_blocks, two_sided
 from fibonet.ensembles.svm import OneAgainstOne
 
+Step = Callable[[Matrix], Matrix]
+
 # Pairs of a row and a tree that descend together: few enough for the CPU's cache.
 _PAIRS_AT_ONCE = 2**15
-Step = Callable[[Matrix], Matrix]
 # The logistic function as a sum of five error functions (Williams and Barber 1998), as in scikit-learn.
 _ERF_SCALES = np.array([0.41, 0.4, 0.37, 0.44, 0.39])
 _ERF_WEIGHTS = np.array([-1854.8214151, 3516.89893646, 221.29346712, 128.12323805, -2010.49422654])
@@ -34,7 +35,7 @@ class Tree(NamedTuple):
     values: Matrix
 
 
-def summed(trees: Iterable[Tree], precision: str = "float32") -> Callable[[Matrix], Matrix]:
+def summed(trees: Iterable[Tree], precision: str = "float32") -> Step:
     """The step that adds up the trees' answers, for features that are rounded to `precision`."""
     splits = leaves = 0
     parts = []
@@ -184,7 +185,7 @@ def guesses(rows: Matrix, priors: Matrix, seed: int | None) -> Matrix:
 
 
 def pairwise_coupling(chances: Matrix, classes: int) -> Matrix:
-    """From each duel's chance to each class's (Wu, Lin and Weng 2004), stopping where libsvm does."""
+    """From each pair's chance to each class's (Wu, Lin and Weng 2004), stopping where libsvm does."""
     first, second = np.triu_indices(classes, 1)
     results = np.full((len(chances), classes), 1 / classes)
     for row, shares in zip(chances.clip(1e-7, 1 - 1e-7), results, strict=True):
@@ -200,11 +201,12 @@ def pairwise_coupling(chances: Matrix, classes: int) -> Matrix:
     return results
 
 
-def duel_scores(similarities: Matrix, duels: OneAgainstOne) -> Matrix:
+# Model files hold the argument's name, `duels`.
+def pairwise_scores(similarities: Matrix, duels: OneAgainstOne) -> Matrix:
     return duels.scores(similarities)
 
 
-def duel_margins(similarities: Matrix, duels: OneAgainstOne) -> Matrix:
+def pairwise_margins(similarities: Matrix, duels: OneAgainstOne) -> Matrix:
     return duels.margins(similarities)
 
 
@@ -217,8 +219,8 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "class_scores": class_scores,
     "class_shares": class_shares,
     "distances": distances,
-    "duel_margins": duel_margins,
-    "duel_scores": duel_scores,
+    "duel_margins": pairwise_margins,
+    "duel_scores": pairwise_scores,
     "gaussian_bayes": gaussian_bayes,
     "gaussian_process": gaussian_process,
     "guesses": guesses,

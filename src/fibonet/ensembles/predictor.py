@@ -11,8 +11,8 @@ import torch
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.record import DataRecord
-from fibonet.ensembles.fitted import FittedVote
 from fibonet.ensembles.storing import load_model, save_model
+from fibonet.ensembles.voting import FittedVote
 from fibonet.evaluation.calibration import calibrated
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.features.embedding import NetworkExtractor

@@ -14,15 +14,16 @@ from tqdm import tqdm
 
 from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix
-from fibonet.ensembles.grids import Grid
-from fibonet.ensembles.shared_work import Problem
+from fibonet.ensembles.classifiers import Problem
 from fibonet.ensembles.svm import MOST_KERNEL_ROWS
 from fibonet.ensembles.treatments import Treatment, treat
-from fibonet.ensembles.tuning import Candidate, Member, Validation, inference_times, tune
+from fibonet.ensembles.tuning import Candidate, Grid, Member, Validation, inference_times, tune
 from fibonet.errors import FibonetError, some
 
 FamilyRule = Literal["architecture", "variant", "none"]
+
 log = logging.getLogger(__name__)
+
 _MOST_JOINED = 6
 _VOTERS = 3
 
@@ -123,9 +124,9 @@ class Search:
             self._tune((name,), "none")
         by_extractor: dict[str, list[float]] = {}
         by_classifier: dict[str, list[float]] = {}
-        for own in self.candidates:
-            by_extractor.setdefault(own.features, []).append(own.accuracy)
-            by_classifier.setdefault(own.classifier, []).append(own.accuracy)
+        for candidate in self.candidates:
+            by_extractor.setdefault(candidate.features, []).append(candidate.accuracy)
+            by_classifier.setdefault(candidate.classifier, []).append(candidate.accuracy)
 
         self.top = top_extractors(by_extractor, self._families, settings.top)
         later = self._later_sets(self.top, ranked(by_extractor))
@@ -136,7 +137,7 @@ class Search:
             voted_on = [(name,) for name in ranked(by_extractor)[: settings.vote_on]]
             for extractors in voted_on:
                 self._vote(extractors, settings.vote_treatment, ranked(by_classifier)[:_VOTERS])
-        return max(self.candidates, key=lambda own: (own.accuracy, -own.loss))
+        return max(self.candidates, key=lambda candidate: (candidate.accuracy, -candidate.loss))
 
     def inference_times(self, winner: Candidate) -> dict[str, float]:
         key = winner.extractors, winner.treatment
@@ -148,10 +149,14 @@ class Search:
 
     def _later_sets(self, top: Sequence[str], best: Sequence[str]) -> list[tuple[tuple[str, ...], Treatment]]:
         settings = self._settings
-        joined = [own for size in range(2, len(top) + 1) for own in combinations(top, size)] or [tuple(top)]
-        sets = [(own, treatment) for treatment in settings.treatments for own in joined]
+        joined = [names for size in range(2, len(top) + 1) for names in combinations(top, size)]
+        sets = [(names, treatment) for treatment in settings.treatments for names in joined or [tuple(top)]]
         sets += [((name,), settings.vote_treatment) for name in best[: settings.vote_on]]
-        return [own for own in dict.fromkeys(sets) if len(own[0]) > 1 or own[1] != "none"]
+        return [
+            (names, treatment)
+            for names, treatment in dict.fromkeys(sets)
+            if len(names) > 1 or treatment != "none"
+        ]
 
     def _tune(self, extractors: tuple[str, ...], treatment: Treatment) -> None:
         problem = self._problem(extractors, treatment)
@@ -164,14 +169,17 @@ class Search:
         self.candidates += found
         self._work_done += len(extractors)
         left = (time.monotonic() - self._started) * (self._work / self._work_done - 1)
-        best = max(found, key=lambda own: own.accuracy)
+        best = max(found, key=lambda candidate: candidate.accuracy)
         log.info(
             "Validation %.3f: %s. About %s left", best.accuracy, best.description, tqdm.format_interval(left)
         )
 
     def _vote(self, extractors: tuple[str, ...], treatment: Treatment, voters: Sequence[str]) -> None:
         members = [
-            own for name in voters for own in self._tuned[extractors, treatment] if own.grid.name == name
+            member
+            for name in voters
+            for member in self._tuned[extractors, treatment]
+            if member.grid.name == name
         ]
         self.candidates += [
             Candidate.of(extractors, treatment, chosen, self._validation, voting)

@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fibonet.ensembles.base import Matrix, row_blocks
 
+__all__ = ["EnergySVD"]
+
 _TYPES = [np.float64, np.float32, np.uint8]
 
 
@@ -39,7 +41,9 @@ class EnergySVD(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def transform(self, X: ArrayLike) -> Matrix:
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=_TYPES, reset=False)
-        return np.concatenate([_floats(rows[own]) @ self.components_.T for own in row_blocks(*rows.shape)])
+        return np.concatenate(
+            [_floats(rows[block]) @ self.components_.T for block in row_blocks(*rows.shape)]
+        )
 
 
 def _floats(rows: Matrix) -> Matrix:

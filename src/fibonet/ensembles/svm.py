@@ -29,7 +29,7 @@ class Products:
         # libsvm keeps its kernel in float32 too.
         return cls(
             (first @ second.T).astype(np.float32),
-            *(np.einsum("ij,ij->i", own, own) for own in (first, second)),
+            *(np.einsum("ij,ij->i", matrix, matrix) for matrix in (first, second)),
         )
 
     def __add__(self, other: Products) -> Products:
@@ -61,12 +61,12 @@ class OneAgainstOne:
 
     def scores(self, kernel: Matrix) -> Matrix:
         """Each class's wins."""
-        duels, classes = self.margins(kernel), np.eye(len(self.starts) + 1)
+        leads, classes = self.margins(kernel), np.eye(len(self.starts) + 1)
         first, second = np.triu_indices(len(classes), 1)
         if len(classes) == 2:
-            return two_sided(-duels[:, 0])
-        margins = duels @ (classes[first] - classes[second])
-        wins = (duels >= 0) @ classes[first] + (duels < 0) @ classes[second]
+            return two_sided(-leads[:, 0])
+        margins = leads @ (classes[first] - classes[second])
+        wins = (leads >= 0) @ classes[first] + (leads < 0) @ classes[second]
         # Squeezed to under a third of a win, the margins only break ties.
         return wins + margins / (3 * (np.abs(margins) + 1))
 
@@ -119,14 +119,10 @@ class KernelSVM(ScoringClassifier):
         return kernel
 
     def solver(self, **options: Any) -> SVC:
-        own = {name: getattr(self, name) for name in ("C", "tol", "class_weight", "shrinking", "max_iter")}
-        return SVC(
-            **{
-                "kernel": "precomputed",
-            }
-            | own
-            | options
-        )
+        settings = {
+            name: getattr(self, name) for name in ("C", "tol", "class_weight", "shrinking", "max_iter")
+        }
+        return SVC(kernel="precomputed", **settings).set_params(**options)
 
     def _fit(self, features: Matrix, targets: Indices) -> None:
         self.gamma_ = self.gamma_for(features)
@@ -138,6 +134,7 @@ class KernelSVM(ScoringClassifier):
         else:
             solver = self.solver().fit(self.kernel_of(Products.of(features, features), self.gamma_), labels)
         self.support_vectors_ = features[solver.support_]
+        # Model files hold the name `duels_`.
         self.duels_, self.n_iter_ = OneAgainstOne.of(solver), solver.n_iter_
 
     def _scores(self, features: Matrix) -> Matrix:
@@ -145,4 +142,4 @@ class KernelSVM(ScoringClassifier):
         kernels = (
             self.kernel_of(Products.of(features[rows], self.support_vectors_), self.gamma_) for rows in blocks
         )
-        return np.concatenate([self.duels_.scores(own) for own in kernels])
+        return np.concatenate([self.duels_.scores(kernel) for kernel in kernels])

@@ -1,10 +1,14 @@
-"""Each classifier's best settings on one set of features, and the candidates that are built from them."""
+"""Each classifier's grid, its best settings on one set of features, and the candidates built from them."""
 
+import copy
+import math
+import random
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import joblib
@@ -14,18 +18,89 @@ from tqdm import tqdm
 
 from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, as_logits, logits_of
+from fibonet.ensembles.classifiers import Problem, find_kind, one_kernel
 from fibonet.ensembles.conversion import as_formula
-from fibonet.ensembles.fitted import FittedVote, durable
-from fibonet.ensembles.grids import Grid, Settings
-from fibonet.ensembles.shared_work import Problem, one_kernel
+from fibonet.ensembles.rebuilt import durable
+from fibonet.ensembles.storing import require_storable
 from fibonet.ensembles.treatments import Treatment
-from fibonet.ensembles.voting import Vote, voted
+from fibonet.ensembles.voting import FittedVote, Vote, voted
+from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated, fit_temperature
 from fibonet.evaluation.wording import TREATMENTS
 from fibonet.runs.predictions import Probabilities
 
+Settings = dict[str, Any]
+
+MAX_FITS = 10_000
+MAX_VALUES = 10_000
+_REHEARSAL_ROWS = 60
+# These change how a model is computed, never what it predicts.
+_IDLE = ("cache_size", "n_jobs", "leaf_size", "oob_score", "verbose")
 # What the workers' kernels may take together.
 _MEMORY = 3 * 2**30
+
+
+class Grid:
+    """In `axes`, a list or a `from` and `to` is searched, and any other value is fixed."""
+
+    def __init__(self, name: str, axes: Mapping[str, Any] | None, budget: int | None, seed: int) -> None:
+        self.name, self.kind, self.seed, self.budget = name, find_kind(name), seed, budget
+        self.axes = {
+            str(key): _values(name, key, given) for key, given in (axes or {}).items() if key not in _IDLE
+        }
+        self._rehearse()
+
+    def seeded(self, seed: int) -> Grid:
+        other = copy.copy(self)
+        other.seed = seed
+        return other
+
+    def model(self, settings: Settings) -> Any:
+        return self.kind.model(settings, self.seed)
+
+    def batches(self, rows: int, classes: int) -> list[list[Settings]]:
+        """Without the values that cannot apply to so many training rows and classes."""
+        axes = dict(self.axes)
+        if "priors" in axes:
+            axes["priors"] = [
+                priors for priors in axes["priors"] if priors is None or len(priors) == classes
+            ] or [None]
+        if neighbours := getattr(self.model({}), "n_neighbors", None):
+            axes["n_neighbors"] = list(
+                dict.fromkeys(min(k, rows) for k in axes.get("n_neighbors", [neighbours]))
+            )
+        free = {key: axes.pop(key) for key in self.kind.free if key in axes}
+        fits = math.prod(map(len, axes.values()))
+        if min(fits, self.budget or fits) > MAX_FITS:
+            raise FibonetError(f"The grid of {self.name} needs over {MAX_FITS:,} fits. Set search.budget.")
+        batches: dict[str, list[Settings]] = {}
+        for number in sorted(random.Random(self.seed).sample(range(fits), min(fits, self.budget or fits))):
+            places = np.unravel_index(number, [len(values) for values in axes.values()] or [1])
+            point = {key: values[place] for (key, values), place in zip(axes.items(), places, strict=False)}
+            apart = repr({key: value for key, value in point.items() if key not in self.kind.sharing})
+            batches.setdefault(apart, []).extend(
+                point | dict(zip(free, values, strict=True)) for values in product(*free.values())
+            )
+        return list(batches.values())
+
+    def _rehearse(self) -> None:
+        """A wrong setting, or a model that cannot be stored, shows before any long work."""
+        targets = np.arange(_REHEARSAL_ROWS) % 2
+        features = np.random.RandomState(0).rand(_REHEARSAL_ROWS, 4) + targets[:, None]
+        try:
+            for key, values in self.axes.items():
+                for value in values:
+                    model = self.model({key: value})
+                    if hasattr(model, "_parameter_constraints"):
+                        model._validate_params()
+            first = self.batches(_REHEARSAL_ROWS, 2)[0][0]
+            with warnings.catch_warnings(action="ignore"):
+                model = self.model(first).fit(features, targets)
+                logits_of(model, features)
+                model = durable(self.name, model, features, targets)
+        except (ValueError, TypeError) as error:
+            raise FibonetError(f"Correct the classifier {self.name}: {error}") from error
+        require_storable(model, self.name)
 
 
 @dataclass(frozen=True)
@@ -72,7 +147,9 @@ class Candidate:
         validation: Validation,
         voting: str = "soft",
     ) -> Candidate:
-        logits = voted([own.logits for own in members], [own.temperature for own in members], voting)
+        logits = voted(
+            [member.logits for member in members], [member.temperature for member in members], voting
+        )
         temperature = validation.temperature(logits) if len(members) > 1 else 1.0
         probabilities = calibrated(logits, temperature)
         loss = -float(as_logits(probabilities)[np.arange(len(logits)), validation.targets].mean())
@@ -149,6 +226,19 @@ def inference_times(problem: Problem, members: Sequence[Member], jobs: int | Non
             logits_of(model, problem.val)
         times[member.grid.name] = 1000 * (time.perf_counter() - started) / len(problem.val)
     return times
+
+
+def _values(name: str, key: str, given: Any) -> list[Any]:
+    if isinstance(given, Mapping) and given.keys() == {"from", "to"}:
+        whole = all(isinstance(end, int) for end in given.values())
+        given = list(range(given["from"], given["to"] + 1)[: MAX_VALUES + 1]) if whole else []
+    values = given if isinstance(given, list) else [given]
+    if not 1 <= len(values) <= MAX_VALUES:
+        raise FibonetError(
+            f"Give {key} of {name} 1 to {MAX_VALUES:,} values. `from` and `to` are whole numbers."
+        )
+    # As the papers' tables write it.
+    return [None if value == "None" else value for value in values]
 
 
 def _best_of(

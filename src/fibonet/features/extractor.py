@@ -1,10 +1,13 @@
-"""What turns scans into vectors, the turned and flipped scans that it may be shown, and its cache."""
+"""Scans to vectors: what an extractor is, and the loop that runs one through the cache."""
 
 import hashlib
+import logging
+import signal
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import batched
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,62 +16,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data.cohort import Cohort
+from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.readers.reading import Reader
 from fibonet.storage import cache_folder, replacing
 
+log = logging.getLogger(__name__)
+
+VIEWS = 8
 _ID = "V17"
 # What a killed run can lose.
 _SECONDS_A_FILE = 10
 _MOST_BYTES_A_FILE = 2**26
-VIEWS = 8
-
-
-class VectorStore:
-    """Files are only ever added, and named by their checksum. So runs can share one, and damage shows."""
-
-    def __init__(self, key: str) -> None:
-        self.folder = cache_folder("features") / key
-        self._ids: list[bytes] = []
-        self._vectors: list[Vectors] = []
-        self._written = time.monotonic()
-
-    def find(self, ids: Collection[bytes]) -> dict[bytes, Vectors]:
-        """Those of `ids` that are stored."""
-        wanted = set(ids)
-        found: dict[bytes, Vectors] = {}
-        for file, records in self._files():
-            rows = [row for row, own in enumerate(records["id"].tolist()) if own in wanted]
-            if rows and _checksum(records) == file.stem:
-                found |= dict(zip(records["id"][rows].tolist(), records["vector"][rows], strict=True))
-                wanted -= found.keys()
-        return found
-
-    def add(self, ids: Sequence[bytes], vectors: Vectors) -> None:
-        self._ids += ids
-        self._vectors.append(vectors)
-        is_large = len(self._ids) * vectors[0].nbytes > _MOST_BYTES_A_FILE
-        if is_large or time.monotonic() - self._written > _SECONDS_A_FILE:
-            self.flush()
-
-    def flush(self) -> None:
-        if self._ids:
-            vectors = np.concatenate(self._vectors)
-            records = np.empty(len(vectors), [("id", _ID), ("vector", vectors.dtype, vectors.shape[1:])])
-            records["id"], records["vector"] = self._ids, vectors
-            with replacing(self.folder / f"{_checksum(records)}.npy") as draft, draft.open("wb") as file:
-                np.save(file, records)
-        self._ids, self._vectors, self._written = [], [], time.monotonic()
-
-    def _files(self) -> Iterator[tuple[Path, NDArray[np.void]]]:
-        for file in sorted(self.folder.glob("*.npy")):
-            with suppress(ValueError, EOFError, FileNotFoundError):
-                yield file, np.asarray(np.lib.format.open_memmap(file, "r"))
-
-
-def _checksum(records: NDArray[np.void]) -> str:
-    return hashlib.sha256(records.view(np.uint8).data).hexdigest()[:32]
+_ADVICE = "Repeat the command to continue."
 
 
 class Extractor(ABC):
@@ -103,6 +64,88 @@ class OrientedScan(NamedTuple):
         return self.digest + bytes([self.view])
 
 
+class OrientedBatches:
+    """Yields the ids and the images of batches. `reader.failures` has the files that were unreadable."""
+
+    def __init__(self, extractor: Extractor, scans: Sequence[OrientedScan]) -> None:
+        self._size = extractor.batch_size
+        self._by_file: dict[Path, list[OrientedScan]] = {}
+        for scan in scans:
+            self._by_file.setdefault(scan.file, []).append(scan)
+        preprocessing = extractor.preprocessing
+        self.reader = Reader(list(self._by_file), preprocessing.image, extractor.name, preprocessing.version)
+
+    def __iter__(self) -> Iterator[tuple[list[bytes], Pixels]]:
+        views = (
+            (scan.id, np.rot90(image[:, ::-1] if scan.view >= 4 else image, scan.view))
+            for index, image in self.reader
+            for scan in self._by_file[self.reader.paths[index]]
+        )
+        for batch in batched(views, self._size, strict=False):
+            yield [scan_id for scan_id, _ in batch], np.stack([image for _, image in batch])
+
+
+class VectorStore:
+    """Files are only ever added, and named by their checksum. So runs can share one, and damage shows."""
+
+    def __init__(self, key: str) -> None:
+        self.folder = cache_folder("features") / key
+        self._unwritten: dict[bytes, Vectors] = {}
+        self._written = time.monotonic()
+
+    def find(self, ids: Collection[bytes]) -> dict[bytes, Vectors]:
+        """Those of `ids` that are stored."""
+        wanted = set(ids)
+        found: dict[bytes, Vectors] = {}
+        for file, records in self._files():
+            rows = [row for row, scan_id in enumerate(records["id"].tolist()) if scan_id in wanted]
+            if rows and _checksum(records) == file.stem:
+                found |= dict(zip(records["id"][rows].tolist(), records["vector"][rows], strict=True))
+                wanted -= found.keys()
+        return found
+
+    def add(self, ids: Sequence[bytes], vectors: Vectors) -> None:
+        self._unwritten.update(zip(ids, vectors, strict=True))
+        is_large = len(self._unwritten) * vectors[0].nbytes > _MOST_BYTES_A_FILE
+        if is_large or time.monotonic() - self._written > _SECONDS_A_FILE:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._unwritten:
+            vectors = np.stack(list(self._unwritten.values()))
+            records = np.empty(len(vectors), [("id", _ID), ("vector", vectors.dtype, vectors.shape[1:])])
+            records["id"], records["vector"] = list(self._unwritten), vectors
+            with replacing(self.folder / f"{_checksum(records)}.npy") as draft, draft.open("wb") as file:
+                np.save(file, records)
+        self._unwritten, self._written = {}, time.monotonic()
+
+    def _files(self) -> Iterator[tuple[Path, NDArray[np.void]]]:
+        for file in sorted(self.folder.glob("*.npy")):
+            with suppress(ValueError, EOFError, FileNotFoundError):
+                yield file, np.asarray(np.lib.format.open_memmap(file, "r"))
+
+
+def extract(extractor: Extractor, scans: Sequence[OrientedScan]) -> Vectors:
+    """A row for each scan. Only those that the cache lacks are computed, and it keeps them."""
+    store, distinct = VectorStore(extractor.key), {scan.id: scan for scan in scans}
+    found = store.find(distinct)
+    if missing := [scan for scan in distinct.values() if scan.id not in found]:
+        log.info("%s: extracting %d images, with %d in the cache", extractor.name, len(missing), len(found))
+        batches = OrientedBatches(extractor, missing)
+        try:
+            with _exit_on_sigterm():
+                for ids, images in batches:
+                    store.add(ids, extractor.embed(images))
+        except KeyboardInterrupt:
+            log.warning("Interrupted. %s", _ADVICE)
+            raise
+        finally:
+            store.flush()
+        batches.reader.require_all()
+        found |= store.find([scan.id for scan in missing])
+    return np.stack([found[scan.id] for scan in scans])
+
+
 def oriented_scans(cohort: Cohort, rows: Sequence[int]) -> list[OrientedScan]:
     manifest = cohort.manifest
     return [
@@ -110,31 +153,41 @@ def oriented_scans(cohort: Cohort, rows: Sequence[int]) -> list[OrientedScan]:
     ]
 
 
-def with_copies(sights: Sequence[OrientedScan], copies: int) -> list[OrientedScan]:
+def read_scans(files: Sequence[Path], version: int) -> list[OrientedScan]:
+    """For files that belong to no cohort. `version` is that of the preprocessing."""
+    reader = Reader(files, content_digest, "Reading", version)
+    scans = [OrientedScan(files[index], digest) for index, digest in reader]
+    reader.require_all()
+    return scans
+
+
+def with_copies(scans: Sequence[OrientedScan], copies: int) -> list[OrientedScan]:
     """Each scan, followed by `copies` of its other views. Its content picks them, so all runs pick alike."""
     return [
-        sight._replace(view=view)
-        for sight in sights
-        for view in (0, *sorted(range(1, VIEWS), key=sight.digest.__getitem__)[:copies])
+        scan._replace(view=view)
+        for scan in scans
+        for view in (0, *sorted(range(1, VIEWS), key=scan.digest.__getitem__)[:copies])
     ]
 
 
-class OrientedBatches:
-    """Yields the ids and the images of batches. `reader.failures` has the files that were unreadable."""
+@contextmanager
+def _exit_on_sigterm() -> Iterator[None]:
+    """By default SIGTERM ends Python at once, and no `finally` runs. A program's handler is kept."""
 
-    def __init__(self, extractor: Extractor, sights: Sequence[OrientedScan]) -> None:
-        self._size = extractor.batch_size
-        self._by_file: dict[Path, list[OrientedScan]] = {}
-        for sight in sights:
-            self._by_file.setdefault(sight.file, []).append(sight)
-        preprocessing = extractor.preprocessing
-        self.reader = Reader(list(self._by_file), preprocessing.image, extractor.name, preprocessing.version)
+    def stop(number: int, _frame: object) -> None:
+        log.warning("Terminated. %s", _ADVICE)
+        raise SystemExit(128 + number)
 
-    def __iter__(self) -> Iterator[tuple[list[bytes], Pixels]]:
-        views = (
-            (sight.id, np.rot90(image[:, ::-1] if sight.view >= 4 else image, sight.view))
-            for index, image in self.reader
-            for sight in self._by_file[self.reader.paths[index]]
-        )
-        for batch in batched(views, self._size, strict=False):
-            yield [own for own, _ in batch], np.stack([image for _, image in batch])
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def _checksum(records: NDArray[np.void]) -> str:
+    return hashlib.sha256(records.view(np.uint8).data).hexdigest()[:32]

@@ -16,6 +16,8 @@ from fibonet.features.extractor import Extractor
 from fibonet.features.thresholds import exact_cuts, region_scores, spider_cuts
 from fibonet.readers.reading import map_ahead, usable_cores
 
+__all__ = ["Foreground", "TsallisRegions"]
+
 # Part of the cache key. Whatever changes a region map needs a new version.
 VERSION = 1
 _BACKGROUND = 0.05 * 255
@@ -96,30 +98,14 @@ class TsallisRegions(_PerImage):
     def _thresholds(self, images: Pixels) -> NDArray[np.intp]:
         counts = np.stack([np.bincount(image, minlength=256) for image in images])
         rich = np.flatnonzero((counts > 0).sum(axis=1) > self.regions)
-        tables = (region_scores(own[own > 0], self.q) for own in counts[rich])
+        tables = (region_scores(histogram[histogram > 0], self.q) for histogram in counts[rich])
         cuts = np.tile(np.arange(1, self.regions), (len(images), 1))
         if len(rich) and self.solver == "exact":
             cuts[rich] = [exact_cuts(table, self.regions) for table in tables]
         elif len(rich):
             cuts[rich] = spider_cuts(list(tables), self.regions, self.spiders, self.iterations, self.seed)
-        levels = (np.append(np.flatnonzero(own), [256] * self.regions) for own in counts)
-        return np.stack([own[places] for own, places in zip(levels, cuts, strict=True)])
-
-
-def _foreground(image: Pixels) -> Pixels:
-    import cv2
-
-    count, components, sizes, _ = cv2.connectedComponentsWithStats((image > _BACKGROUND).view(np.uint8))
-    kept = np.zeros_like(image)
-    if count > 1:
-        largest = (components == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax()).view(np.uint8)
-        outline, _ = cv2.findContours(largest, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-        cv2.drawContours(kept, outline, -1, (1,), cv2.FILLED)
-    even = len(image) // 2 * 2
-    pixels = (image * kept)[:even, :even].astype(np.uint16)
-    return ((pixels[::2, ::2] + pixels[::2, 1::2] + pixels[1::2, ::2] + pixels[1::2, 1::2] + 2) // 4).astype(
-        np.uint8
-    )
+        levels = (np.append(np.flatnonzero(histogram), [256] * self.regions) for histogram in counts)
+        return np.stack([present[places] for present, places in zip(levels, cuts, strict=True)])
 
 
 class RegionExtractor(Extractor):
@@ -144,3 +130,19 @@ class RegionExtractor(Extractor):
     @classmethod
     def load(cls, plain: dict[str, Any]) -> RegionExtractor:
         return cls(TsallisRegions(**plain["settings"]), Preprocessing(**plain["preprocessing"]))
+
+
+def _foreground(image: Pixels) -> Pixels:
+    import cv2
+
+    count, components, sizes, _ = cv2.connectedComponentsWithStats((image > _BACKGROUND).view(np.uint8))
+    kept = np.zeros_like(image)
+    if count > 1:
+        largest = (components == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax()).view(np.uint8)
+        outline, _ = cv2.findContours(largest, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        cv2.drawContours(kept, outline, -1, (1,), cv2.FILLED)
+    even = len(image) // 2 * 2
+    pixels = (image * kept)[:even, :even].astype(np.uint16)
+    return ((pixels[::2, ::2] + pixels[::2, 1::2] + pixels[1::2, ::2] + pixels[1::2, 1::2] + 2) // 4).astype(
+        np.uint8
+    )

@@ -1,4 +1,4 @@
-"""The social spider algorithm (Yu and Li 2015) for thresholds, on many images at once.
+"""Thresholds of greatest Tsallis entropy: exactly, or by the social spider algorithm (Yu and Li 2015).
 
 The pseudo-additive total (∏(1 + (1 − q)·Sᵢ) − 1) / (1 − q) rises with Σ log(1 + (1 − q)·Sᵢ) / (1 − q), in
 which each term belongs to one region. All here works on the grey levels that an image has, so no region is
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fibonet.data.grouping.similarity import Indices
 
 RegionScores = NDArray[np.float64]
+Positions = NDArray[np.float32]
 
 # Nearer to 1, the general formula would divide rounding errors.
 _SHANNON_WITHIN = 1e-6
@@ -22,7 +23,6 @@ _ATTENUATION = 30.0
 _MASK_KEEPING = 0.7
 _MASK_DENSITY = 0.1
 _TINY = 1e-9
-Positions = NDArray[np.float32]
 
 
 def region_scores(counts: NDArray[np.int64], q: float) -> RegionScores:
@@ -52,11 +52,6 @@ def exact_cuts(scores: RegionScores, regions: int) -> Indices:
     for start in reversed(starts):
         cuts.append(start[cuts[-1] - 1])
     return np.array(cuts[:0:-1], np.intp)
-
-
-@cache
-def _upper_triangle(side: int) -> NDArray[np.bool_]:
-    return np.triu(np.ones((side, side), bool))
 
 
 def spider_cuts(
@@ -133,10 +128,15 @@ class _Webs:
         return self.ceiling - self.scores[self.offsets + starts * self.levels + ends - 1].sum(axis=2)
 
 
+@cache
+def _upper_triangle(side: int) -> NDArray[np.bool_]:
+    return np.triu(np.ones((side, side), bool))
+
+
 def _vibrations(positions: Positions, costs: NDArray[np.float64]) -> Positions:
     """At [image, spider, source], the source's intensity after fading over the distance between the two."""
     intensity = np.log1p(1 / costs.clip(min=_TINY)).astype(np.float32)
     coordinates = np.ascontiguousarray(positions.transpose(2, 0, 1))
     spread = coordinates.std(axis=2).mean(axis=0).clip(min=_TINY) * _ATTENUATION
-    distances = sum(np.abs(own[:, :, None] - own[:, None, :]) for own in coordinates)
+    distances = sum(np.abs(coordinate[:, :, None] - coordinate[:, None, :]) for coordinate in coordinates)
     return intensity[:, None, :] * np.exp(distances / -spread[:, None, None])

@@ -43,9 +43,9 @@ def find_cases(root: Path) -> list[Case]:
 
     if beside := {folder.parent for folder in by_folder if LABEL_FOLDER.fullmatch(folder.name)}:
         by_folder = {
-            f: own
-            for f, own in by_folder.items()
-            if f.parent not in beside or not f.name.casefold().startswith("image")
+            folder: volumes
+            for folder, volumes in by_folder.items()
+            if folder.parent not in beside or not folder.name.casefold().startswith("image")
         }
 
     cases = []
@@ -54,17 +54,19 @@ def find_cases(root: Path) -> list[Case]:
         for file in volumes:
             by_name[case_of(file)].append(file)
         is_top = folder == root.absolute() or root.is_file()
-        labelled = [name for name, own in by_name.items() if any(role_of(file) == "label" for file in own)]
+        labelled = [
+            name for name, named in by_name.items() if any(role_of(file) == "label" for file in named)
+        ]
         are_versions = all(name.startswith(folder.name) for name in labelled)
         is_shared = len(labelled) != 1 if is_top else len(labelled) > 1 and not are_versions
         is_shared = is_shared or bool(grade_named(folder.name) or LABEL_FOLDER.fullmatch(folder.name))
         # A lone label volume names its case, unless it is named for its role alone.
-        own_name = (
+        names_its_case = (
             is_top and len(by_name) == 1 and labelled and labelled[0] != stem_of(by_name[labelled[0]][0])
         )
-        grade = next(filter(None, (grade_named(own.name) for own in (folder, folder.parent))), "")
-        for name, own in (by_name if is_shared or own_name else {folder.name: volumes}).items():
-            cases.append(Case(name, _candidates(name, own), grade))
+        grade = next(filter(None, (grade_named(level.name) for level in (folder, folder.parent))), "")
+        for name, named in (by_name if is_shared or names_its_case else {folder.name: volumes}).items():
+            cases.append(Case(name, _candidates(name, named), grade))
     return sorted(cases, key=lambda case: case.name)
 
 

@@ -20,13 +20,14 @@ from fibonet.grading.conventions import (
     claims_about,
 )
 
+log = logging.getLogger(__name__)
+
 HIGHEST_LABEL = 4
 _BACKGROUND = 0
 _HALF = 0.5
 # In 24 cases of BraTS 2015 and 2018, enhancing tumour has at most 0.26 of its surface on the background,
 # and at least as much on label 1.
 _MOST_EXPOSED, _LEAST_ON_CORE = 0.4, 0.2
-log = logging.getLogger(__name__)
 # Of so many cases, some would have a label 4: enhancing tumour in 2015, and the oedema that a fifth of the
 # children have.
 _ENOUGH_ADULTS, _ENOUGH_CHILDREN = 10, 30

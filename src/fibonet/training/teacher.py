@@ -18,14 +18,13 @@ from fibonet.data.splitting.splits import PARTS, Split, summarise
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated
 from fibonet.features.embedding import NetworkExtractor
-from fibonet.features.extractor import Extractor, oriented_scans
+from fibonet.features.extractor import Extractor, extract, oriented_scans
 from fibonet.inference.loading import load_predictor
 from fibonet.inference.network import NetworkPredictor
 from fibonet.models.hardware import has_native_bf16
 from fibonet.models.probing import head_of
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import Probabilities
-from fibonet.training.embedder import extract
 
 _FEATURES_ONLY = (
     "The student learns the teacher's features alone, as its answers rest on the validation set too. "

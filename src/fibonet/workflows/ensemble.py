@@ -17,19 +17,18 @@ from fibonet.data.record import DataRecord
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import Split, learnt_parts, save_split
 from fibonet.ensembles.base import Matrix
-from fibonet.ensembles.choice import Choice, grids_of, save_search, search_deep_features, vote_on_regions
+from fibonet.ensembles.choice import Choice, grids_for, save_search, search_deep_features, vote_on_regions
 from fibonet.ensembles.extractors import Extractors, draw_regions, network_extractors, region_extractors
 from fibonet.ensembles.predictor import EnsemblePredictor
 from fibonet.ensembles.tuning import Validation
 from fibonet.evaluation.results import Result, announce, describe, save_result
 from fibonet.evaluation.scoring import score
-from fibonet.features.extractor import oriented_scans, with_copies
+from fibonet.features.extractor import extract, oriented_scans, with_copies
 from fibonet.inference.checkpoint import preprocessing_version
 from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.storage import PathLike, require_outside
-from fibonet.training.embedder import extract
 from fibonet.training.series import run_series
 
 
@@ -51,7 +50,8 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
     if not data.plan.is_series:
         run.require_unused()
     # The quick checks come first: the data, the classifiers, and then the weights.
-    _, grids = data.manifest, grids_of(config)
+    _ = data.manifest
+    grids = grids_for(settings.method, config.classifiers, config.search.budget, settings.seed_everything)
     size, crop = settings.data.image_size, settings.data.crop
     is_deep = settings.method == "deep_features"
     device = pick_device(settings.accelerator if is_deep else "cpu")
@@ -143,10 +143,11 @@ class _Experiment:
             features(name)
             self.extractors.rest(self.extractors.by_name[name])
         validation = Validation(self.data.targets[val], len({self.split.groups[row] for row in val}))
-        if self.config.values.method == "sso_svd":
-            return vote_on_regions(self.config, grids, features, self._targets(train), validation)
-        families = self.extractors.families
-        return search_deep_features(self.config, grids, features, families, self._targets(train), validation)
+        config, targets = self.config, self._targets(train)
+        if config.values.method == "sso_svd":
+            return vote_on_regions(grids, features, targets, validation, config.regions, config.search.jobs)
+        families, seed = self.extractors.families, config.values.seed_everything
+        return search_deep_features(grids, features, families, targets, validation, config.search, seed)
 
     def _fit(self, choice: Choice, record: DataRecord) -> EnsemblePredictor:
         settings, winner = self.config.values, choice.winner

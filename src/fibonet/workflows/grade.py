@@ -21,9 +21,8 @@ from fibonet.evaluation.results import Result, save_result
 from fibonet.evaluation.scoring import ScoredSet, score
 from fibonet.evaluation.wording import RATES
 from fibonet.grading.cases import Cases, load_cases
-from fibonet.grading.contest import LARGEST, OWN, contest, draw_folds, rank_classifiers
+from fibonet.grading.contest import GRADER, LARGEST, contest, draw_folds, rank_classifiers, rivals
 from fibonet.grading.predictor import GradePredictor
-from fibonet.grading.rivals import rivals
 from fibonet.grading.scoring import case_scored_set, reading_notes, save_case_split
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.predictions import RepeatAndFold
@@ -77,11 +76,14 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
     if failed := [name for name in rivals(1, 1, 0) if config.values.rivals and name not in scored_sets]:
         notes.append(f"Left out, as they cannot be fitted to every fold: {some(failed, 21)}.")
     scored_set = replace(
-        scored_sets[OWN], baselines={"largest_class": scored_sets[LARGEST].predictions.predicted}
+        scored_sets[GRADER], baselines={"largest_class": scored_sets[LARGEST].predictions.predicted}
     )
     positive = positive_class(classes.tolist())
     ranking = rank_classifiers(
-        {name: pooled.predictions for name, pooled in scored_sets.items()}, scored_set.groups, OWN, positive
+        {name: pooled.predictions for name, pooled in scored_sets.items()},
+        scored_set.groups,
+        GRADER,
+        positive,
     )
     predictor = GradePredictor.fitted(config.model, cases)
 
@@ -91,7 +93,7 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
     write_table(run.ranking, list(ranking[0]), (list(row.values()) for row in ranking))
     with figures.house_style():
         by_rate = {label: {row["classifier"]: row[key] for row in ranking} for key, label in RATES.items()}
-        figures.save_figure(figures.ranked_scores(by_rate, OWN), run.figures / "ranking")
+        figures.save_figure(figures.ranked_scores(by_rate, GRADER), run.figures / "ranking")
     model = predictor.model
     metrics = versions() | {
         "classes": predictor.classes,
@@ -100,7 +102,7 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
         "test": score(scored_set) | {"unit": "cases"},
         "grading": {"positive": positive, "labels": cases.convention, "ranking": ranking},
         "training": {
-            "model": f"{OWN}; on all cases it takes the {model.f_} mean with exponent {model.exponent_:g}",
+            "model": f"{GRADER}; on all cases it takes the {model.f_} mean with exponent {model.exponent_:g}",
             "parameters": None,
             "device": "cpu",
             "seconds": round(time.perf_counter() - started, 1),
