@@ -1,37 +1,40 @@
 """Brain-tumour MRI classification, for research."""
 
-from importlib import import_module
 from typing import Any
+
+from fibonet import kinds
 
 __version__ = "0.4.0"
 
-# Imported on first use: torch and Lightning take seconds to load, and `--help` needs neither.
-_HOMES = {
-    "fit": "fibonet.workflows.fit",
-    "validate": "fibonet.workflows.score",
-    "test": "fibonet.workflows.score",
-    "predict": "fibonet.workflows.predict",
-    "load_predictor": "fibonet.inference.loading",
+# Imported on first use, like the function of each kind of run. `__init__.pyi` shows them to editors.
+_PUBLIC = {
+    "Classifier": "fibonet.training.classifier",
+    "FeatureExtractor": "fibonet.ensembles.extractors",
+    "FibonetError": "fibonet.errors",
+    "GradCAMCallback": "fibonet.training.gradcam",
+    "ScanDataModule": "fibonet.data.datamodule",
     "audit": "fibonet.workflows.audit",
     "compare": "fibonet.workflows.compare",
-    "gradcam": "fibonet.workflows.gradcam",
-    "sweep": "fibonet.workflows.sweep",
-    "ensemble": "fibonet.workflows.ensemble",
     "descriptors": "fibonet.workflows.descriptors",
-    "grade": "fibonet.workflows.grade",
     "export": "fibonet.workflows.export",
-    "Classifier": "fibonet.training.classifier",
-    "ScanDataModule": "fibonet.data.datamodule",
-    "GradCAMCallback": "fibonet.training.gradcam",
-    "FibonetError": "fibonet.errors",
+    "gradcam": "fibonet.workflows.gradcam",
+    "load_predictor": "fibonet.inference.loading",
+    "predict": "fibonet.workflows.predict",
+    "sweep": "fibonet.workflows.sweep",
+    "test": "fibonet.workflows.score",
+    "validate": "fibonet.workflows.score",
 }
+
+__all__ = [*_PUBLIC, *(kind.command for kind in kinds.KINDS)]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fibonet' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    if name in _PUBLIC:
+        return kinds.resolve(f"{_PUBLIC[name]}:{name}")
+    if kind := kinds.kind_of(name):
+        return kinds.resolve(kind.function)
+    raise AttributeError(f"module 'fibonet' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_HOMES]
+    return [*globals(), *__all__]

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fibonet.cli.main import main
+from fibonet.evaluation.results import Result
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 
@@ -91,6 +92,12 @@ def test_bad_input_gets_a_short_error_and_leaves_nothing(arguments, message, pha
     assert message in error
     assert len(error) < 700
     assert not list(Path().iterdir())
+
+
+def test_a_run_without_scores_gets_one_line(monkeypatch, capsys):
+    monkeypatch.setattr("fibonet.workflows.fit.run_fit", lambda config: Result({}, None, None))
+    assert run("fit") == 0
+    assert capsys.readouterr().out == "The fast development run passed. Nothing was written.\n"
 
 
 def test_help_imports_no_heavy_library():

@@ -17,7 +17,7 @@ from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
-from fibonet.inference.predictor import volume_probabilities
+from fibonet.inference.slices import volume_probabilities
 from fibonet.readers import archives, base, formats
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.reading import read_slice

@@ -17,6 +17,8 @@ from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import write_phantoms
 from fibonet.workflows import fit as fitting
 
+EMPTY_MASKS = ("solid_lesion/p3/flipped.dcm", "solid_lesion/p7/flipped.dcm")
+
 
 @pytest.fixture(autouse=True)
 def stored(in_scratch_folder):
@@ -31,6 +33,10 @@ def small_fit(quick_fit):
 def rows_of(file):
     with Path(file).open() as opened:
         return list(csv.DictReader(opened))
+
+
+def parts_of(run):
+    return {row["path"]: row["split"] for row in rows_of(Path(run, "split.csv"))}
 
 
 def assert_same_answers(predictions, file):
@@ -71,14 +77,30 @@ def test_its_student_reads_as_it_did(small_fit):
     assert_same_split(small_fit(teacher="run"))
 
 
-def test_an_ensemble_on_it_reads_as_it_did():
+def test_an_ensemble_on_it_reads_as_it_did_but_learns_no_empty_mask():
     result = fibonet.ensemble(
         extractors=["run"], classifiers=["linear"], data={"root": "data", "split_file": "run/split.csv"}
     )
-    assert_same_split(result)
+    assert {entry["version"] for entry in result.metrics["preprocessing"].values()} == {1}
+    assert parts_of(result.folder) == parts_of("run") | dict.fromkeys(EMPTY_MASKS, "excluded")
     np.testing.assert_allclose(
         fibonet.test(result.folder).predictions.probabilities, result.predictions.probabilities, atol=1e-5
     )
+
+
+@pytest.mark.parametrize("began_with_empty_masks", [False, True])
+def test_a_series_of_ensembles_on_it_keeps_its_splits(monkeypatch, began_with_empty_masks):
+    rows = write_phantoms(Path("other"), patients_a_class=5, slices=2, size=64)
+    Image.new("L", (64, 64)).save("other/masks/solid_lesion/P0019_1.png")
+    settings = {"extractors": ["run"], "classifiers": ["linear"], "data": {"root": rows, "repeats": 2}}
+    with monkeypatch.context() as patch:
+        if began_with_empty_masks:
+            patch.setattr(Source, "with_true_labels", lambda self, manifest: manifest)
+        whole = fibonet.ensemble(output="series", **settings)
+    Path("series/metrics.json").unlink()
+    shutil.rmtree(max(Path("series").glob("repeat-*")))
+    assert fibonet.ensemble(output="series", **settings).metrics["split"] == whole.metrics["split"]
+    assert (parts_of("series")["images/solid_lesion/P0019_1.png"] != "excluded") == began_with_empty_masks
 
 
 def test_a_series_continues_with_the_version_that_it_began_with(small_fit, monkeypatch):

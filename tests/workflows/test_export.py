@@ -22,8 +22,9 @@ def test_it_answers_as_the_run_does(trained, exported, phantoms, repository):
     assert not any(str(path).encode() in exported.read_bytes() for path in (repository, phantoms.parent))
 
 
-def test_predicting_with_it_imports_no_torch(exported, phantoms):
-    code = "import sys; from fibonet.cli.main import main; sys.exit(main() or 'torch' in sys.modules)"
+@pytest.mark.parametrize("module", ["torch", "fibonet.data.cohort"])
+def test_predicting_with_it_imports_nothing_slow(exported, phantoms, module):
+    code = f"import sys; from fibonet.cli.main import main; sys.exit(main() or {module!r} in sys.modules)"
     scan = next(phantoms.parent.glob("images/*/*.png"))
     done = subprocess.run(
         [sys.executable, "-c", code, "predict", exported, scan], capture_output=True, text=True

@@ -1,5 +1,7 @@
 import csv
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -47,3 +49,12 @@ def test_many_batches_keep_their_order_and_torchs_threads(trained):
         expected = predictor.model(torch.from_numpy(images)[:, None] / 255)
     np.testing.assert_allclose(predictor.logits(iter(images)), expected, rtol=1e-3, atol=1e-3)
     assert torch.get_num_threads() == threads
+
+
+def test_no_kind_of_run_needs_lightning_to_predict():
+    """import-linter cannot follow the table's names."""
+    code = (
+        "import sys; from fibonet.kinds import KINDS, resolve; "
+        "[resolve(kind.predictor) for kind in KINDS if kind.predictor]; sys.exit('lightning' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -6,43 +6,23 @@ import logging
 import platform
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+import fibonet
 from fibonet.cli.parser import build_parser
 from fibonet.errors import FibonetError
+from fibonet.kinds import RunKind, kind_of, resolve
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_RUN_NETWORKS = {"fit", "ensemble", "sweep", "validate", "test", "predict", "gradcam"}
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from handing each large activation back to the kernel, to be faulted in at the next step."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(parameter, 2**30)
-
-
-if TYPE_CHECKING:
-    from fibonet.evaluation.results import Result
+_RUN_NETWORKS = {"sweep", "validate", "test", "predict", "gradcam"}
+_YAML = (".yaml", ".yml")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
     log, handler = logging.getLogger("fibonet"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
-    if arguments and arguments[0] in _RUN_NETWORKS:
-        keep_freed_memory()
     try:
-        if arguments and arguments[0] in _WITH_OWN_PARSER:
-            from fibonet.cli.summary import print_result
-
-            print_result(_WITH_OWN_PARSER[arguments[0]](arguments[1:]))
-        elif arguments[:1] == ["sweep"]:
-            _sweep(*build_parser().parse_known_args(arguments))
-        else:
-            parsed = build_parser().parse_args(arguments)
-            _HANDLERS[parsed.command](parsed)
+        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
     except FibonetError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -57,49 +37,51 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _fit(arguments: list[str]) -> Result:
-    from fibonet.config.fit import FitConfig
-    from fibonet.workflows.fit import run_fit
-
-    return run_fit(FitConfig(arguments))
-
-
-def _ensemble(arguments: list[str]) -> Result:
-    from fibonet.config.ensemble import EnsembleConfig
-    from fibonet.workflows.ensemble import run_ensemble
-
-    return run_ensemble(EnsembleConfig(arguments))
+def keep_freed_memory() -> None:
+    """Stop glibc from handing each large activation back to the kernel, to be faulted in at the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, 2**30)
 
 
-def _grade(arguments: list[str]) -> Result:
-    from fibonet.config.grade import GradeConfig
-    from fibonet.workflows.grade import run_grade
+def _dispatch(arguments: list[str]) -> None:
+    command = arguments[0] if arguments else ""
+    kind = kind_of(command)
+    if command in _RUN_NETWORKS or (kind and kind.runs_networks):
+        keep_freed_memory()
+    if kind:
+        _run(kind, arguments[1:])
+    elif command == "sweep":
+        _sweep(*build_parser().parse_known_args(arguments))
+    else:
+        parsed = build_parser().parse_args(arguments)
+        _HANDLERS[parsed.command](parsed)
 
-    return run_grade(GradeConfig(arguments))
+
+def _run(kind: RunKind, arguments: list[str]) -> None:
+    from fibonet.cli.summary import print_result
+
+    config = resolve(kind.config)(arguments)
+    print_result(resolve(kind.run)(config))
 
 
 def _descriptors(parsed: argparse.Namespace) -> None:
-    from fibonet.workflows.descriptors import descriptors
-
-    cases = descriptors(parsed.root, parsed.output, parsed.labels, parsed.grades)
+    cases = fibonet.descriptors(parsed.root, parsed.output, parsed.labels, parsed.grades)
     print(f"Described {len(cases.names)} cases in {parsed.output}")
 
 
 def _score(parsed: argparse.Namespace) -> None:
     from fibonet.cli.summary import print_result
     from fibonet.data.manifests.class_names import parse_class_map
-    from fibonet.workflows import score
 
-    command = score.test if parsed.command == "test" else score.validate
+    command = fibonet.test if parsed.command == "test" else fibonet.validate
     class_map = parse_class_map(parsed.class_map) if parsed.class_map else None
     run, patients = parsed.run or parsed.ckpt_path, (parsed.patient_pattern, parsed.patient_folders)
     print_result(command(run, parsed.root, parsed.output, class_map, *patients, parsed.accelerator))
 
 
 def _predict(parsed: argparse.Namespace) -> None:
-    from fibonet.workflows.predict import predict
-
-    predictions = predict(parsed.run, parsed.inputs, parsed.output, parsed.accelerator)
+    predictions = fibonet.predict(parsed.run, parsed.inputs, parsed.output, parsed.accelerator)
     if parsed.output:
         print(f"Classified {len(predictions.paths)} inputs into {parsed.output}")
         return
@@ -112,10 +94,9 @@ def _predict(parsed: argparse.Namespace) -> None:
 def _audit(parsed: argparse.Namespace) -> None:
     from fibonet.auditing.findings import in_sentences
     from fibonet.tables import one_line
-    from fibonet.workflows.audit import audit
 
     patients = parsed.patient_pattern, parsed.patient_folders
-    findings = audit(parsed.root, parsed.output, parsed.against, *patients, parsed.name)
+    findings = fibonet.audit(parsed.root, parsed.output, parsed.against, *patients, parsed.name)
     print(*map(one_line, in_sentences(findings)), sep="\n")
     if parsed.output:
         print(f"Files: {parsed.output} (open report.html)")
@@ -124,50 +105,49 @@ def _audit(parsed: argparse.Namespace) -> None:
 
 
 def _compare(parsed: argparse.Namespace) -> None:
-    from fibonet.evaluation import wording as typesetting
-    from fibonet.workflows.compare import compare
+    from fibonet.evaluation.wording import FORMATS
 
-    comparison = compare(parsed.runs, parsed.output)
+    comparison = fibonet.compare(parsed.runs, parsed.output)
+    tables = [comparison.table]
     # A second table would spoil the CSV.
-    tables = [comparison.table] + [comparison.differences] * (parsed.format != "csv")
-    print(*(typesetting.FORMATS[parsed.format](rows) for rows in tables if rows), sep="\n\n")
-    for note in comparison.notes + [f"Files: {parsed.output}"] * bool(parsed.output):
-        print(note, file=sys.stdout if parsed.format == "text" else sys.stderr)
+    if comparison.differences and parsed.format != "csv":
+        tables.append(comparison.differences)
+    print(*map(FORMATS[parsed.format], tables), sep="\n\n")
+    stream = sys.stdout if parsed.format == "text" else sys.stderr
+    for note in comparison.notes:
+        print(note, file=stream)
+    if parsed.output:
+        print(f"Files: {parsed.output}", file=stream)
 
 
 def _gradcam(parsed: argparse.Namespace) -> None:
     from fibonet.cli.summary import print_explanation
-    from fibonet.workflows.gradcam import gradcam
 
-    print_explanation(gradcam(**{name: value for name, value in vars(parsed).items() if name != "command"}))
+    options = {name: value for name, value in vars(parsed).items() if name != "command"}
+    print_explanation(fibonet.gradcam(**options))
 
 
 def _sweep(parsed: argparse.Namespace, arguments: list[str]) -> None:
     from fibonet.cli.summary import print_sweep
     from fibonet.workflows.sweep import run_sweep
 
-    if (
-        arguments[-1:]
-        and arguments[-1].endswith((".yaml", ".yml"))
-        and not parsed.file.endswith((".yaml", ".yml"))
-    ):
+    if arguments and arguments[-1].endswith(_YAML) and not parsed.file.endswith(_YAML):
         raise FibonetError("Give the sweep file first, and the settings after it.")
     print_sweep(run_sweep(parsed.file, parsed.count, parsed.output, arguments))
 
 
 def _export(parsed: argparse.Namespace) -> None:
-    from fibonet.workflows.export import export
-
-    print(f"Wrote {export(parsed.run, parsed.output)}")
+    print(f"Wrote {fibonet.export(parsed.run, parsed.output)}")
 
 
 def _configs(parsed: argparse.Namespace) -> None:
     from fibonet.config.files import configs
 
-    print(*configs(parsed.output), *[f"Copied to {parsed.output}"] * bool(parsed.output), sep="\n")
+    print(*configs(parsed.output), sep="\n")
+    if parsed.output:
+        print(f"Copied to {parsed.output}")
 
 
-_WITH_OWN_PARSER = {"fit": _fit, "ensemble": _ensemble, "grade": _grade}
 _HANDLERS = {
     "export": _export,
     "configs": _configs,

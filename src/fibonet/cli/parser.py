@@ -1,9 +1,10 @@
-"""The commands and their flags. Those that take a config have their own parsers, which load slowly."""
+"""The commands and their flags. Each kind of run has its own parser, which loads slowly."""
 
 import argparse
 
 from fibonet import __version__
 from fibonet.explain.methods import DEFAULT_METHOD, METHODS
+from fibonet.kinds import KINDS
 
 _RUN = "a run folder or a checkpoint"
 
@@ -14,9 +15,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands.add_parser("fit", help="train a network, then score it")
-    commands.add_parser("ensemble", help="hand deep features, or region maps, to classical classifiers")
-    commands.add_parser("grade", help="grade gliomas with EL-APMC, beside 21 other classifiers")
+    for kind in KINDS:
+        commands.add_parser(kind.command, help=kind.help)
     for name, part in (("validate", "validation"), ("test", "test")):
         command = commands.add_parser(name, help=f"score a run on its {part} set, or on other data")
         run = command.add_mutually_exclusive_group(required=True)

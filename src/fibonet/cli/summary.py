@@ -10,9 +10,14 @@ if TYPE_CHECKING:
     from fibonet.workflows.gradcam import Explanation
     from fibonet.workflows.sweep import Sweep
 
+_RANKING = ("classifier", "accuracy", "accuracy_low", "accuracy_high", "recall", "precision", "f1", "p_holm")
+
 
 def print_result(result: Result) -> None:
     metrics = result.metrics
+    if not metrics:
+        print("The fast development run passed. Nothing was written.")
+        return
     parts = [part for part in ("val", "test") if part in metrics]
     scores = metrics[parts[-1]]
     lines = [headline(part, metrics[part]) for part in parts]
@@ -29,17 +34,8 @@ def print_result(result: Result) -> None:
         size = f", {training['parameters']:,} parameters" if training["parameters"] else ""
         lines.append(f"Model: {which}{size}, {training['seconds']:.0f} s on {training['device']}")
     if grading := metrics.get("grading"):
-        shown = (
-            "classifier",
-            "accuracy",
-            "accuracy_low",
-            "accuracy_high",
-            "recall",
-            "precision",
-            "f1",
-            "p_holm",
-        )
-        lines.insert(0, as_text([{key: row[key] for key in shown} for row in grading["ranking"]]) + "\n")
+        ranking = [{key: row[key] for key in _RANKING} for row in grading["ranking"]]
+        lines.insert(0, as_text(ranking) + "\n")
     lines.append(f"Split: {metrics['split']['description']}")
     lines += [f"  {line}" for line in (*metrics["split"]["caveats"], *metrics["notes"])]
     if result.folder:

@@ -37,7 +37,7 @@ class EnsembleConfig:
         built = self._parser.instantiated(values)
         self.search: SearchSettings = built.search
         self.regions: RegionSettings = built.regions
-        self.extractors = [ExtractorSpec.of(own) for own in built.extractors]
+        self.extractors = [ExtractorSpec.of(given) for given in built.extractors]
         values.extractors = [spec.to_plain() for spec in self.extractors]
 
     @property

@@ -35,9 +35,17 @@ from fibonet.training.series import member_seed, require_single_split
 from fibonet.training.teacher import teacher_folder
 from fibonet.training.trainer import build_trainer
 
-SPLIT_SETTINGS = ("split", "split_seed", "split_file", "val_fraction", "test_fraction", "folds", "fold")
+SPLIT_SETTINGS: tuple[str, ...] = (
+    "split",
+    "split_seed",
+    "split_file",
+    "val_fraction",
+    "test_fraction",
+    "folds",
+    "fold",
+)
+SOURCE_SETTINGS: tuple[str, ...] = tuple(field.name for field in fields(Source) if field.name != "version")
 _REPLACEMENTS = ("optimizer", "lr_scheduler")
-SOURCE_SETTINGS = tuple(field.name for field in fields(Source) if field.name != "version")
 
 
 class FitParts(NamedTuple):

@@ -1,12 +1,11 @@
 """Extractors and a classifier as a Predictor, and as a run's `model/` folder."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import torch
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.similarity import Vectors
@@ -18,25 +17,33 @@ from fibonet.evaluation.scoring import ScoredSet
 from fibonet.features.embedding import NetworkExtractor
 from fibonet.features.extractor import Extractor
 from fibonet.features.regions import RegionExtractor
-from fibonet.inference.predictor import Training
-from fibonet.inference.vectors import VectorPredictor
-from fibonet.models.hardware import has_native_bf16
+from fibonet.inference.scans import ScanPredictor
+from fibonet.inference.scoring import Training
+from fibonet.inference.vectors import vectors_of_rows
+from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.runs.predictions import Probabilities
 
 
-@dataclass
-class EnsemblePredictor(VectorPredictor):
+class EnsemblePredictor(ScanPredictor):
     """`model` takes the extractors' vectors, joined in order.
 
     Attributes:
         validation: The probabilities of the validation scans, by key, from before the model learnt them.
     """
 
-    data: DataRecord
-    extractors: Sequence[Extractor]
-    model: FittedVote
-    temperature: float
-    validation: Mapping[str, list[float]]
+    def __init__(
+        self,
+        data: DataRecord,
+        extractors: Sequence[Extractor],
+        model: FittedVote,
+        temperature: float,
+        validation: Mapping[str, list[float]],
+    ) -> None:
+        self.data = data
+        self.extractors = extractors
+        self.model = model
+        self.temperature = temperature
+        self.validation = validation
 
     def predict_vectors(self, vectors: Mapping[str, Vectors]) -> Probabilities:
         return calibrated(self.model.logits(self._joined(vectors)), self.temperature)
@@ -48,7 +55,7 @@ class EnsemblePredictor(VectorPredictor):
             return ScoredSet.of(cohort, rows, self.classes, probabilities, training)
         voters, results = self.model.voters, []
         answers: dict[str, list[str]] = {name: [] for name in voters if len(voters) > 1}
-        for vectors in self.vectors_of(cohort, rows):
+        for vectors in vectors_of_rows(self.extractors, cohort, rows):
             logits = self.model.voter_logits(self._joined(vectors))
             results.append(calibrated(self.model.combined(logits), self.temperature))
             for name, labels in answers.items():
@@ -71,12 +78,13 @@ class EnsemblePredictor(VectorPredictor):
         save_model(folder, description, self.model)
 
     @classmethod
-    def load(cls, folder: Path, stored: dict[str, Any], device: torch.device) -> EnsemblePredictor:
+    def load(cls, folder: Path, description: dict[str, Any], accelerator: str) -> Self:
+        device = pick_device(accelerator)
         extractors = [
-            RegionExtractor.load(own)
-            if own["kind"] == "regions"
-            else NetworkExtractor.load(own, folder, device, has_native_bf16(device))
-            for own in stored["extractors"]
+            RegionExtractor.load(stored)
+            if stored["kind"] == "regions"
+            else NetworkExtractor.load(stored, folder, device, has_native_bf16(device))
+            for stored in description["extractors"]
         ]
-        data = DataRecord.from_plain(stored["data"])
-        return cls(data, extractors, load_model(folder), stored["temperature"], stored["validation"])
+        data, model = DataRecord.from_plain(description["data"]), load_model(folder)
+        return cls(data, extractors, model, description["temperature"], description["validation"])

@@ -23,7 +23,7 @@ from fibonet.ensembles.rebuilt import Boosted, Rebuilt, Refitted
 from fibonet.ensembles.svm import KernelSVM, OneAgainstOne
 from fibonet.ensembles.voting import FittedVote
 from fibonet.errors import FibonetError
-from fibonet.runs.model_file import read_description, write_description
+from fibonet.runs.folder import read_description, write_description
 from fibonet.storage import replacing
 
 FILE = "classifier.zip"

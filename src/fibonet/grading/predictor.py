@@ -4,15 +4,17 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.ensembles.storing import load_model, save_model
+from fibonet.evaluation.results import Result
 from fibonet.grading.cases import Cases, load_cases
 from fibonet.grading.conventions import CONVENTIONS, ConventionKey
-from fibonet.inference.predictor import Answers, Predictor
+from fibonet.grading.scoring import score_cases
+from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
 from fibonet.readers.volume_names import patient_of
 from fibonet.runs.predictions import Probabilities
 
@@ -65,14 +67,22 @@ class GradePredictor(Predictor):
         probabilities = [np.empty((0, len(self.classes)), np.float32), *map(self.predict_cases, sets)]
         return Answers([name for cases in sets for name in cases.names], np.concatenate(probabilities))
 
+    def score(self, request: ScoreRequest) -> Result:
+        return score_cases(self, request)
+
     def save(self, folder: Path) -> None:
-        save_model(
-            folder, {"kind": "grading"} | {k: v for k, v in vars(self).items() if k != "model"}, self.model
-        )
+        description = {
+            "kind": "grading",
+            "convention": self.convention,
+            "has_four_regions": self.has_four_regions,
+            "digests": self.digests,
+        }
+        save_model(folder, description, self.model)
 
     @classmethod
-    def load(cls, folder: Path, stored: dict[str, Any]) -> GradePredictor:
-        return cls(load_model(folder), stored["convention"], stored["has_four_regions"], stored["digests"])
+    def load(cls, folder: Path, description: dict[str, Any], accelerator: str) -> Self:
+        model = load_model(folder)
+        return cls(model, description["convention"], description["has_four_regions"], description["digests"])
 
 
 def _marks(cases: Cases) -> list[set[str]]:

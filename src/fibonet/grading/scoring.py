@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fibonet.data.manifests.class_names import ClassMap, match_classes
 from fibonet.data.splitting import splits
@@ -13,12 +13,13 @@ from fibonet.evaluation.scoring import Item, ScoredSet, score
 from fibonet.grading.cases import Cases, load_cases
 from fibonet.grading.conventions import CONVENTIONS
 from fibonet.grading.folders import grade_named
-from fibonet.grading.predictor import GradePredictor
-from fibonet.inference.predictor import Predictor
+from fibonet.inference.predictor import ScoreRequest
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.predictions import Predictions, Probabilities
-from fibonet.storage import PathLike
 from fibonet.tables import write_table
+
+if TYPE_CHECKING:
+    from fibonet.grading.predictor import GradePredictor
 
 
 def case_scored_set(
@@ -47,32 +48,23 @@ def save_case_split(run: RunFolder, cases: Cases) -> None:
     )
 
 
-def score_cases(
-    predictor: Predictor,
-    part: str,
-    run: RunFolder,
-    root: PathLike | None,
-    target: RunFolder | None,
-    class_map: ClassMap | None = None,
-    patient_pattern: str | None = None,
-    patient_folders: bool | None = None,
-) -> Result:
+def score_cases(predictor: GradePredictor, request: ScoreRequest) -> Result:
     """The grader has learnt all its own cases, so only their out-of-fold scores can stand for them."""
-    assert isinstance(predictor, GradePredictor)
-    if patient_pattern or patient_folders is not None:
+    part, run, output = request.part, RunFolder(request.run), request.output
+    if request.names_patients:
         raise FibonetError(
             f"data.patient_pattern and data.patient_folders are for scans, and {run.path} grades cases. "
             "Leave them out, and name the patients in a `patient` column of the feature table."
         )
-    if not root:
-        if class_map:
+    if not request.root:
+        if request.class_map:
             raise FibonetError("data.class_map is for other data. Leave it out, or give --data.root.")
-        if part == "val" or target or not run.finished:
+        if part == "val" or output or not run.finished:
             raise FibonetError(
                 f"{run.path} has only out-of-fold test scores. Give other cases as --data.root."
             )
         return Result(run.read_metrics(), Predictions.load(run.predictions), run.path)
-    cases, split, notes = _new_cases(predictor, Path(root).expanduser(), class_map or {})
+    cases, split, notes = _new_cases(predictor, Path(request.root).expanduser(), request.class_map or {})
     scored_set = case_scored_set(
         cases, range(len(cases.names)), predictor.classes, predictor.predict_cases(cases)
     )
@@ -82,10 +74,10 @@ def score_cases(
         "notes": notes,
         part: score(scored_set) | {"unit": "cases"},
     }
-    if not target:
+    if not output:
         return Result(metrics, scored_set.predictions, None)
-    save_case_split(target, cases)
-    return save_result(target, metrics, scored_set)
+    save_case_split(output, cases)
+    return save_result(output, metrics, scored_set)
 
 
 def _new_cases(

@@ -9,15 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fibonet import __version__
 from fibonet.data.preprocessing import VERSION
 from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
 from fibonet.models import Architecture
+from fibonet.runs import formats
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import write_tensors
 
-FORMAT_VERSION = 4
 # What was in force before each of these became a setting.
 _EARLIER_SETTINGS = {
     "model.optimizer": "adamw",
@@ -64,8 +63,7 @@ def checkpoint_entries(
     """Plain values only, which weights-only loading accepts."""
     return {
         "fibonet": {
-            "format_version": FORMAT_VERSION,
-            "version": __version__,
+            **formats.CHECKPOINT.header(),
             "network": architecture.to_plain(),
             "data": data.to_plain(),
             "settings": settings,
@@ -78,12 +76,7 @@ def checkpoint_entries(
 def finished(checkpoint: Checkpoint, temperature: float, probe: list[float] | None) -> Checkpoint:
     """Writes both into the checkpoint's file."""
     stored = torch.load(checkpoint.file, map_location="cpu", weights_only=True)
-    stored["fibonet"] |= {
-        "format_version": FORMAT_VERSION,
-        "version": __version__,
-        "temperature": temperature,
-        "probe": probe,
-    }
+    stored["fibonet"] |= formats.CHECKPOINT.header() | {"temperature": temperature, "probe": probe}
     write_tensors(checkpoint.file, stored)
     return replace(checkpoint, temperature=temperature, probe=probe)
 
@@ -113,8 +106,7 @@ def read_checkpoint(file: Path) -> Checkpoint:
 
 def parse_checkpoint(stored: dict[str, Any], file: Path) -> Checkpoint:
     entry = stored["fibonet"]
-    if entry["format_version"] > FORMAT_VERSION:
-        raise FibonetError(f"It was written by fibonet {entry['version']}. Upgrade to open it.")
+    formats.CHECKPOINT.require_known(entry, "It")
     return Checkpoint(
         file=file,
         architecture=Architecture.from_plain(entry["network"]),

@@ -1,21 +1,23 @@
 """An exported ONNX file as a Predictor. It needs no torch."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-
-import numpy as np
+from typing import NoReturn
 
 from fibonet.data.familiarity import Familiarity
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.environment import environment
 from fibonet.errors import FibonetError
-from fibonet.inference.predictor import ImagePredictor, batches
+from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
+from fibonet.inference.slices import batches, read_and_predict, slice_and_volume_answers
+from fibonet.readers.inputs import find_inputs
 from fibonet.readers.reading import usable_cores
+from fibonet.runs import formats
 from fibonet.runs.predictions import Probabilities
+from fibonet.storage import PathLike, as_paths
 
-FORMAT_VERSION = 2
 METADATA_KEY, INPUT, OUTPUT = "fibonet", "images", "probabilities"
 _BATCH_PIXELS = 2**17
 
@@ -25,7 +27,7 @@ def without_telemetry() -> AbstractContextManager[None]:
     return environment(ORT_DISABLE_TELEMETRY="1")
 
 
-class OnnxPredictor(ImagePredictor):
+class OnnxPredictor(Predictor):
     def __init__(self, file: Path) -> None:
         with without_telemetry():
             import onnxruntime
@@ -40,15 +42,13 @@ class OnnxPredictor(ImagePredictor):
         try:
             self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
             self._stored = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
-            newer = self._stored["format_version"] > FORMAT_VERSION
+            formats.ONNX.require_known(self._stored, file)
+        except FibonetError:
+            raise
         except Exception as error:  # A cut or foreign file can fail in any way.
             raise FibonetError(
                 f"{file} is damaged, or `export` did not write it. Export the run again."
             ) from error
-        if newer:
-            raise FibonetError(
-                f"{file} was written by fibonet {self._stored['version']}. Upgrade to open it."
-            )
 
     @property
     def classes(self) -> list[str]:
@@ -64,5 +64,19 @@ class OnnxPredictor(ImagePredictor):
 
     def predict_images(self, images: Iterable[Pixels]) -> Probabilities:
         size = max(1, _BATCH_PIXELS // self.preprocessing.size**2)
-        results = [self._session.run([OUTPUT], {INPUT: batch})[0] for batch in batches(images, size)]
-        return np.concatenate([np.empty((0, len(self.classes)), np.float32), *results])
+        return self._concatenated(
+            self._session.run([OUTPUT], {INPUT: batch})[0] for batch in batches(images, size)
+        )
+
+    def answer(self, inputs: Sequence[Path]) -> Answers:
+        found = find_inputs(inputs, self.preprocessing.version)
+        readings = read_and_predict(list(found.names), self.preprocessing, self.predict_images)
+        return slice_and_volume_answers(found, readings, self.classes, self.familiarity)
+
+    def predict_files(self, files: Sequence[PathLike]) -> Probabilities:
+        return read_and_predict(as_paths(files), self.preprocessing, self.predict_images).require_all()
+
+    def score(self, request: ScoreRequest) -> NoReturn:
+        raise FibonetError(
+            f"{request.run} does not know which scans it has learnt. Score the run that it came from."
+        )

@@ -1,18 +1,18 @@
 """Any run, loaded as a Predictor. Each kind imports its own libraries, which take seconds."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, cast
 
 from fibonet.errors import FibonetError
 from fibonet.inference.exported import OnnxPredictor
 from fibonet.inference.predictor import Predictor
-from fibonet.runs.folder import RunFolder, find_checkpoint
-from fibonet.runs.model_file import read_description
+from fibonet.kinds import KINDS, resolve
+from fibonet.runs.folder import RunFolder, find_checkpoint, read_description
 from fibonet.storage import PathLike
 
 if TYPE_CHECKING:
     from fibonet.inference.network import NetworkPredictor
-    from fibonet.inference.predictor import ScanPredictor
+    from fibonet.inference.scans import ScanPredictor
 
 
 def load_predictor(run: PathLike, accelerator: str = "auto") -> Predictor:
@@ -21,29 +21,29 @@ def load_predictor(run: PathLike, accelerator: str = "auto") -> Predictor:
     if folder.path.suffix.casefold() == ".onnx" and folder.path.is_file():
         return OnnxPredictor(folder.path)
     if folder.members:
-        from fibonet.inference.series import PixelSeries, VectorSeries
-        from fibonet.inference.vectors import VectorPredictor
+        from fibonet.inference.series import SeriesPredictor
 
-        members: dict[Any, Any] = {
-            place: load_predictor(own.path, accelerator) for place, own in folder.finished_members().items()
-        }
-        takes_vectors = isinstance(next(iter(members.values())), VectorPredictor)
-        return VectorSeries(members) if takes_vectors else PixelSeries(members)
-    if not folder.model.is_dir() or folder.checkpoints.exists():
-        return load_network(run, accelerator)
-    stored = read_description(folder.model)
-    if stored["kind"] == "grading":
-        from fibonet.grading.predictor import GradePredictor
-
-        return GradePredictor.load(folder.model, stored)
-    from fibonet.ensembles.predictor import EnsemblePredictor
-    from fibonet.models.hardware import pick_device
-
-    return EnsemblePredictor.load(folder.model, stored, pick_device(accelerator))
+        finished = folder.finished_members()
+        members = {place: load_member(member, accelerator) for place, member in finished.items()}
+        return SeriesPredictor(members, folder.read_metrics())
+    if folder.has_model_folder:
+        return _load_model_folder(folder.model, accelerator)
+    return load_network(run, accelerator)
 
 
-def load_scan_predictor(run: PathLike, accelerator: str) -> ScanPredictor:
-    return cast("ScanPredictor", load_predictor(run, accelerator))
+def load_member(member: RunFolder, accelerator: str) -> ScanPredictor:
+    """One run of a series. Only models of scans form one."""
+    return cast("ScanPredictor", load_predictor(member.path, accelerator))
+
+
+def _load_model_folder(folder: Path, accelerator: str) -> Predictor:
+    """The file only picks a row of the table, so it cannot name code to run."""
+    description = read_description(folder)
+    stored_as = description.get("kind")
+    for kind in KINDS:
+        if kind.predictor and kind.stored_as == stored_as:
+            return resolve(kind.predictor).load(folder, description, accelerator)
+    raise FibonetError(f"{folder} holds an unknown kind of model, {stored_as!r}. Upgrade to open it.")
 
 
 def load_network(run: PathLike, accelerator: str = "auto") -> NetworkPredictor:
@@ -53,7 +53,7 @@ def load_network(run: PathLike, accelerator: str = "auto") -> NetworkPredictor:
     from fibonet.models.hardware import pick_device
 
     folder = RunFolder(Path(run).expanduser())
-    if folder.model.is_dir() and not folder.checkpoints.exists():
+    if folder.has_model_folder:
         raise FibonetError(f"{folder.path} holds no single network. Give a run that `fit` wrote.")
     if members := list(folder.members.values()):
         raise FibonetError(f"{folder.path} is a series. Give one of its runs, such as {members[0].path}.")

@@ -13,7 +13,8 @@ from fibonet.data.preprocessing import Pixels
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import Logits, calibrated
 from fibonet.inference.checkpoint import Checkpoint
-from fibonet.inference.predictor import PixelPredictor, batches
+from fibonet.inference.scans import ScanPredictor
+from fibonet.inference.slices import batches
 from fibonet.models.architecture import as_input, batch_size_for, with_fast_layout
 from fibonet.models.probing import checked_probe
 from fibonet.readers.reading import map_ahead
@@ -33,7 +34,7 @@ class Mirrored(nn.Module):
         return (self.network(images) + self.network(images.flip(-1))) / 2
 
 
-class NetworkPredictor(PixelPredictor):
+class NetworkPredictor(ScanPredictor):
     """Computes in float32, whatever precision trained it, so that machines agree on a scan.
 
     Attributes:
@@ -77,7 +78,7 @@ class NetworkPredictor(PixelPredictor):
                 results = list(map_ahead(self._forward, chain(first, remaining), threads))
         else:
             results = list(map(self._forward, chain(first, remaining)))
-        logits = np.concatenate([np.empty((0, len(self.classes)), np.float32), *results])
+        logits = self._concatenated(results)
         if not np.isfinite(logits).all():
             raise FibonetError(f"{self.checkpoint.file} has diverged weights. Train with a lower --model.lr.")
         return logits

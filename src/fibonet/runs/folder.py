@@ -15,14 +15,14 @@ import yaml
 
 from fibonet import __version__
 from fibonet.errors import FibonetError
+from fibonet.runs import formats
 from fibonet.runs.predictions import RepeatAndFold
-from fibonet.storage import DRAFTS, locked, require_free, write_json, write_text
+from fibonet.storage import DRAFTS, PathLike, locked, require_free, write_json, write_text
 
-# Covers every file of the folder but the checkpoints, which carry their own.
-FORMAT_VERSION = 4
 CONFIG_HEADER = "# fibonet run, format"
 METHOD_FIGURES = ("regions", "ranking")
 _FIGURES = ("confusion", "roc", "reliability", "curves", *METHOD_FIGURES)
+_MODEL_FILE = "model.json"
 _MEMBER = re.compile(r"repeat-(\d+)-fold-(\d+)")
 _LIBRARIES = (
     "torch",
@@ -45,6 +45,11 @@ class RunFolder:
     def fresh(cls) -> RunFolder:
         """Named by the time, and by chance so that runs started together differ."""
         return cls(Path("runs", f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"))
+
+    @classmethod
+    def at(cls, output: PathLike | None) -> RunFolder:
+        """The folder that `--output` names, or else a fresh one."""
+        return cls(Path(output).expanduser()) if output else cls.fresh()
 
     @classmethod
     def holding(cls, checkpoint: Path) -> RunFolder | None:
@@ -113,6 +118,11 @@ class RunFolder:
         return self.checkpoints / f"{which}.ckpt"
 
     @property
+    def has_model_folder(self) -> bool:
+        """Whether its model is in `model/`, and not a network in `checkpoints/`."""
+        return self.model.is_dir() and not self.checkpoints.exists()
+
+    @property
     def data_root(self) -> str | None:
         return yaml.safe_load(self.config.read_bytes()).get("data", {}).get("root") if self.started else None
 
@@ -122,9 +132,11 @@ class RunFolder:
     @property
     def members(self) -> dict[RepeatAndFold, RunFolder]:
         """The child runs of a series that have trained an epoch; empty for a single run."""
-        children = (RunFolder(path) for path in self.path.glob("repeat-*") if path.is_dir())
-        names = [own.path.name for own in children if own.finished or any(own.checkpoints.glob("*.ckpt"))]
-        return {} if self.checkpoints.exists() else self._named_members(names)
+        if self.checkpoints.exists():
+            return {}
+        children = [RunFolder(path) for path in self.path.glob("repeat-*") if path.is_dir()]
+        begun = [child for child in children if child.finished or any(child.checkpoints.glob("*.ckpt"))]
+        return self._named_members([child.path.name for child in begun])
 
     def finished_members(self) -> dict[RepeatAndFold, RunFolder]:
         if not self.finished:
@@ -160,8 +172,9 @@ class RunFolder:
         with locked(
             self.path, f"Another command is writing {self.path}. Wait for it, or choose another --output."
         ):
-            for draft in self.path.rglob(DRAFTS) if self.started and not self.finished else ():
-                draft.unlink()
+            if self.started and not self.finished:
+                for draft in self.path.rglob(DRAFTS):
+                    draft.unlink()
             yield
 
     def require_unused(self) -> None:
@@ -175,18 +188,12 @@ class RunFolder:
             )
         if not self.started:
             files = (self.config, self.split, self.history, self.predictions, self.report)
+            optional = (self.search, self.ranking, self.heat, self.model, self.checkpoints)
             drawn = [f"{self.figures.name}/{name}.{kind}" for name in _FIGURES for kind in ("pdf", "png")]
-            require_free(
-                self.path,
-                [
-                    file.name
-                    for file in (*files, self.search, self.ranking, self.heat, self.model, self.checkpoints)
-                ]
-                + drawn,
-            )
+            require_free(self.path, [path.name for path in files + optional] + drawn)
 
     def write_config(self, text: str) -> None:
-        write_text(self.config, f"{CONFIG_HEADER} {FORMAT_VERSION}\n{text}")
+        write_text(self.config, f"{CONFIG_HEADER} {formats.RUN_FOLDER.version}\n{text}")
 
     def write_metrics(self, metrics: dict[str, Any]) -> None:
         write_json(self.metrics, metrics)
@@ -194,20 +201,33 @@ class RunFolder:
     def read_metrics(self) -> dict[str, Any]:
         try:
             metrics = json.loads(self.metrics.read_bytes())
-            newer = metrics["format_version"] > FORMAT_VERSION
+            formats.RUN_FOLDER.require_known(metrics, self.path)
         except (ValueError, KeyError, TypeError) as error:
             raise FibonetError(
                 f"{self.metrics} is damaged. Give a file in {self.checkpoints} instead."
             ) from error
-        if newer:
-            raise FibonetError(f"{self.path} was written by a later fibonet. Upgrade to open it.")
         return metrics
 
 
 def versions() -> dict[str, Any]:
     """The opening entries of `metrics.json`."""
     libraries = {"fibonet": __version__} | {name: version(name) for name in _LIBRARIES}
-    return {"format_version": FORMAT_VERSION, "versions": libraries}
+    return {"format_version": formats.RUN_FOLDER.version, "versions": libraries}
+
+
+def write_description(folder: Path, description: dict[str, Any]) -> None:
+    """`model.json`, in a run's `model/` folder. Its `kind` says which predictor loads the folder."""
+    write_json(folder / _MODEL_FILE, formats.MODEL_FOLDER.header() | description)
+
+
+def read_description(folder: Path) -> dict[str, Any]:
+    file = folder / _MODEL_FILE
+    try:
+        description = json.loads(file.read_bytes())
+        formats.MODEL_FOLDER.require_known(description, folder)
+    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise FibonetError(f"{file} is missing or damaged. Restore it, or repeat the run.") from error
+    return description
 
 
 def short_names(runs: Sequence[Path], most: int) -> dict[str, Path]:

@@ -53,7 +53,8 @@ class Predictions:
         rows = sorted(
             range(len(self.paths)), key=lambda row: (self.places and self.places[row], self.paths[row])
         )
-        paths, labels = ([own[row] for row in rows] for own in (self.paths, self.labels))
+        paths = [self.paths[row] for row in rows]
+        labels = [self.labels[row] for row in rows]
         places = self.places and [self.places[row] for row in rows]
         return Predictions(paths, labels, self.classes, self.probabilities[rows], places)
 

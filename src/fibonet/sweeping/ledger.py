@@ -11,11 +11,11 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from fibonet.errors import FibonetError
+from fibonet.runs import formats
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import require_free, write_json
 from fibonet.sweeping.plan import SweepPlan
 
-FORMAT_VERSION = 1
 # Optuna's 10 would be most of a laptop's sweep.
 _RANDOM_FIRST = 5
 
@@ -59,7 +59,7 @@ class Ledger:
 
     def save(self) -> None:
         trials = json.loads(json.dumps([asdict(trial) for trial in self.trials], default=str))
-        write_json(self.file, {"format_version": FORMAT_VERSION, **self.identity, "trials": trials})
+        write_json(self.file, {"format_version": formats.SWEEP.version, **self.identity, "trials": trials})
 
     def _stored_trials(self) -> list[Trial]:
         if not self.file.is_file():
@@ -68,8 +68,7 @@ class Ledger:
             return []
         try:
             stored = json.loads(self.file.read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise FibonetError(f"{self.folder} was written by a later fibonet. Upgrade to continue it.")
+            formats.SWEEP.require_known(stored, self.folder)
             trials = [Trial(**trial) for trial in stored["trials"]]
         except (ValueError, KeyError, TypeError) as error:
             raise FibonetError(f"{self.file} is damaged. Start again with another --output.") from error

@@ -38,7 +38,7 @@ from fibonet.training.optimizers import OptimizerName, ScheduleName, optimizer_c
 
 __all__ = ["Classifier"]
 
-METRICS = ("train/loss", "train/accuracy", "val/loss", "val/accuracy", "train/cross_entropy")
+METRICS: tuple[str, ...] = ("train/loss", "train/accuracy", "val/loss", "val/accuracy", "train/cross_entropy")
 
 
 class Classifier(LightningModule):

@@ -13,7 +13,7 @@ from fibonet.data.splitting.splits import Split, learnt_parts, save_split, summa
 from fibonet.errors import FibonetError
 from fibonet.evaluation.results import Result, save_result
 from fibonet.evaluation.scoring import ScoredSet, score, spread
-from fibonet.inference.loading import load_scan_predictor
+from fibonet.inference.loading import load_member
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.predictions import Predictions, RepeatAndFold
 
@@ -42,7 +42,7 @@ def run_series(
     """
     plans = plan.members()
     # All are drawn first, so that an impossible split stops the series before any training.
-    splits = {place: own.draw(cohort) for place, own in plans.items()}
+    splits = {place: member_plan.draw(cohort) for place, member_plan in plans.items()}
     members = {place: run.member(place) for place in plans}
     if run.members and not run.finished:
         _require_same_series(run, config, restate(run.config) if run.started else None, cohort, splits)
@@ -71,7 +71,7 @@ def require_single_split(file: str | None) -> None:
 def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[RepeatAndFold, Split], accelerator: str) -> Result:
     stored = {place: run.member(place).read_metrics() for place in splits}
     first = next(iter(stored.values()))
-    parts = [part for part in ("val", "test") if all(part in own for own in stored.values())]
+    parts = [part for part in ("val", "test") if all(part in scores for scores in stored.values())]
     scored_sets = {
         place: _scored_set(run.member(place), stored[place], parts[-1], cohort, split, accelerator)
         for place, split in splits.items()
@@ -79,20 +79,20 @@ def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[RepeatAndFold, Split],
     pooled = ScoredSet.pooled(scored_sets)
 
     series: dict[str, Any] = {"runs": [run.member(place).path.name for place in splits]}
-    series |= {part: spread(own[part] for own in stored.values()) for part in parts}
+    series |= {part: spread(scores[part] for scores in stored.values()) for part in parts}
     metrics = versions() | {name: first[name] for name in ("classes", "preprocessing")}
     metrics |= {
         "split": summarise(list(splits.values()), cohort.keys, _series_name(list(splits))),
-        "notes": list(dict.fromkeys(note for own in stored.values() for note in own["notes"])),
+        "notes": list(dict.fromkeys(note for scores in stored.values() for note in scores["notes"])),
         "val": series["val"]["mean"],
         parts[-1]: score(pooled),
         "series": series,
         "training": {name: first["training"][name] for name in ("parameters", "device", "precision")}
-        | {"seconds": round(sum(own["training"]["seconds"] for own in stored.values()), 1)},
+        | {"seconds": round(sum(scores["training"]["seconds"] for scores in stored.values()), 1)},
     }
     # A scan's part here is the most held-out one that it had in any run.
     by_scan = zip(*(split.parts for split in splits.values()), strict=True)
-    overall = [min(own, key=("test", "val", "train", "excluded").index) for own in by_scan]
+    overall = [min(roles, key=("test", "val", "train", "excluded").index) for roles in by_scan]
     save_split(run.split, cohort.manifest, cohort.groups, overall)
     return save_result(run, metrics, pooled, save_predictions="test" in parts)
 
@@ -107,12 +107,13 @@ def _scored_set(
         stored = Predictions.load(member.predictions)
         if stored.paths == [cohort.manifest.scans[row].path for row in rows]:
             return ScoredSet.of(cohort, rows, stored.classes, stored.probabilities, training)
-    return load_scan_predictor(member.path, accelerator).scored_set(cohort, rows, training)
+    return load_member(member, accelerator).scored_set(cohort, rows, training)
 
 
 def _series_name(places: list[RepeatAndFold]) -> str:
     repeats, folds = (len(set(numbers)) for numbers in zip(*places, strict=True))
-    return " of ".join([f"{repeats} repeats"] * (repeats > 1) + [f"{folds} folds"] * (folds > 1))
+    counts = {"repeats": repeats, "folds": folds}
+    return " of ".join(f"{count} {noun}" for noun, count in counts.items() if count > 1)
 
 
 def _require_same_series(

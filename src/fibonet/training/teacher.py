@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +20,7 @@ from fibonet.features.embedding import NetworkExtractor
 from fibonet.features.extractor import Extractor, extract, oriented_scans
 from fibonet.inference.loading import load_predictor
 from fibonet.inference.network import NetworkPredictor
+from fibonet.inference.scans import ScanPredictor
 from fibonet.models.hardware import has_native_bf16
 from fibonet.models.probing import head_of
 from fibonet.runs.folder import RunFolder
@@ -54,8 +54,9 @@ def require_same_series(teacher: RunFolder, data: ScanDataModule) -> None:
 class Teacher:
     def __init__(self, path: Path, device: torch.device) -> None:
         self.path = path
-        # A network or an ensemble, as `teacher_folder` has checked.
-        self._predictor: Any = load_predictor(path, str(device))
+        predictor = load_predictor(path, str(device))
+        assert isinstance(predictor, ScanPredictor)
+        self._predictor = predictor
 
     def teach(self, data: ScanDataModule, resumed: bool) -> None:
         """Gives `data` the teacher's split, as any other would test the student on what it was told."""

@@ -7,8 +7,8 @@ from typing import Any
 
 from fibonet.data.splitting.splits import load_groups
 from fibonet.errors import FibonetError, some
-from fibonet.evaluation import wording as typesetting
 from fibonet.evaluation.comparison import Entrant, by_test_set, paired_differences, score_row
+from fibonet.evaluation.wording import FORMATS, SUFFIXES
 from fibonet.runs.folder import RunFolder, short_names
 from fibonet.runs.history import read_curves
 from fibonet.runs.predictions import Predictions
@@ -17,7 +17,7 @@ from fibonet.storage import PathLike, as_paths, require_free, require_outside, w
 MAX_RUNS = 200
 
 _FILES = [
-    *(f"{table}.{kind}" for table in ("table", "differences") for kind in typesetting.SUFFIXES),
+    *(f"{table}.{kind}" for table in ("table", "differences") for kind in SUFFIXES),
     *(f"{figure}.{kind}" for figure in ("curves", "accuracy", "macro") for kind in ("pdf", "png")),
 ]
 
@@ -50,16 +50,12 @@ def compare(runs: PathLike | Sequence[PathLike], output: PathLike | None = None)
         )
     if untested := [name for name, entrant in entrants.items() if not entrant.predictions]:
         notes.append(f"Not paired, for lack of test predictions or of split.csv: {some(untested)}.")
-    comparison = Comparison(
-        table=[score_row(name, entrant) for name, entrant in entrants.items()],
-        differences=[
-            row
-            for names in sets
-            if len(names) > 1
-            for row in paired_differences({n: entrants[n] for n in names})
-        ],
-        notes=notes,
-    )
+    differences = []
+    for names in sets:
+        if len(names) > 1:
+            differences += paired_differences({name: entrants[name] for name in names})
+    table = [score_row(name, entrant) for name, entrant in entrants.items()]
+    comparison = Comparison(table, differences, notes)
     if target:
         _save_figures(target, comparison, folders)
         _save_tables(target, comparison)
@@ -89,34 +85,27 @@ def _read(run: RunFolder) -> Entrant:
 
 def _save_tables(folder: Path, comparison: Comparison) -> None:
     for name, rows in (("table", comparison.table), ("differences", comparison.differences)):
-        for suffix, kind in typesetting.SUFFIXES.items() if rows else ():
-            write_text(folder / f"{name}.{suffix}", typesetting.FORMATS[kind](rows) + "\n")
+        if rows:
+            for suffix, kind in SUFFIXES.items():
+                write_text(folder / f"{name}.{suffix}", FORMATS[kind](rows) + "\n")
 
 
 def _save_figures(folder: Path, comparison: Comparison, runs: dict[str, RunFolder]) -> None:
+    # Here, because matplotlib is slow to import and a printed table needs none of it.
     from fibonet.evaluation import figures
 
-    curves = {name: own for name, run in runs.items() if (own := read_curves(run))}
-    scores = {
-        row["run"]: (
-            row["accuracy"],
-            None if row["accuracy_low"] is None else [row["accuracy_low"], row["accuracy_high"]],
-        )
-        for row in comparison.table
-        if row["accuracy"] is not None
-    }
+    curves = {name: found for name, run in runs.items() if (found := read_curves(run))}
+    accuracies, macro = {}, {}
+    for row in comparison.table:
+        if row["accuracy"] is not None:
+            interval = None if row["accuracy_low"] is None else [row["accuracy_low"], row["accuracy_high"]]
+            accuracies[row["run"]] = row["accuracy"], interval
+            macro[row["run"]] = [row["precision_macro"], row["recall_macro"], row["f1_macro"]]
     with figures.house_style():
         if curves:
             figures.save_figure(figures.compared_curves(curves), folder / "curves")
-        if scores:
-            figures.save_figure(
-                figures.score_intervals(scores, "Test accuracy, with 95% interval"), folder / "accuracy"
-            )
-            macro = {
-                row["run"]: [row[f"{name}_macro"] for name in ("precision", "recall", "f1")]
-                for row in comparison.table
-                if row["run"] in scores
-            }
-            figures.save_figure(
-                figures.score_bars(macro, ("Precision", "Recall", "F1"), "Macro average"), folder / "macro"
-            )
+        if accuracies:
+            figure = figures.score_intervals(accuracies, "Test accuracy, with 95% interval")
+            figures.save_figure(figure, folder / "accuracy")
+            figure = figures.score_bars(macro, ("Precision", "Recall", "F1"), "Macro average")
+            figures.save_figure(figure, folder / "macro")

@@ -4,7 +4,6 @@ import shutil
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ import torch
 
 from fibonet.config.ensemble import EnsembleConfig
 from fibonet.config.parser import config_flags
+from fibonet.data.cohort import Cohort
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.data.splitting.splits import Split, learnt_parts, save_split
+from fibonet.data.splitting.splits import COLUMNS, PARTS, Split, learnt_parts, save_split
 from fibonet.ensembles.base import Matrix
 from fibonet.ensembles.choice import Choice, grids_for, save_search, search_deep_features, vote_on_regions
 from fibonet.ensembles.extractors import Extractors, draw_regions, network_extractors, region_extractors
@@ -29,6 +29,7 @@ from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.storage import PathLike, require_outside
+from fibonet.tables import read_table
 from fibonet.training.series import run_series
 
 
@@ -39,7 +40,7 @@ def ensemble(config: PathLike | None = None, **overrides: Any) -> Result:
 
 def run_ensemble(config: EnsembleConfig) -> Result:
     settings, data = config.values, config.data()
-    run = RunFolder(Path(settings.output).expanduser()) if settings.output else RunFolder.fresh()
+    run = RunFolder.at(settings.output)
     require_outside(run.path, settings.data.root)
     with run.claimed():
         return _run(config, data, run)
@@ -65,25 +66,41 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
     data.adopt_version(min(preprocessing_version(run), *versions))
     for extractor in extractors.by_name.values():
         extractor.preprocessing = replace(extractor.preprocessing, version=data.preprocessing.version)
+    if data.source.version == 1:
+        # Version 1 is for reading the pixels. Slices with empty masks are still no examples of a tumour.
+        corrected = data.cohort.relabelled(data.source.with_true_labels(data.manifest))
+        # A series that began with them keeps its splits.
+        if not _has_used_excluded_slices(run, corrected):
+            data.cohort = corrected
     plan = replace(data.plan, seen=extractors.seen) if extractors.seen else data.plan
 
-    def run_one(own: EnsembleConfig, own_plan: SplitPlan, folder: RunFolder) -> Result:
-        experiment = _Experiment(own, data, own_plan.draw(data.cohort), extractors, device, bf16)
-        folder.write_config(own.to_yaml())
+    def run_one(config: EnsembleConfig, plan: SplitPlan, folder: RunFolder) -> Result:
+        experiment = _Experiment(config, data, plan.draw(data.cohort), extractors, device, bf16)
+        folder.write_config(config.to_yaml())
         if not is_deep:
             draw_regions(
                 {folder, run}, data.cohort, experiment.split.rows("train"), extractors.by_name["regions"]
             )
-        return experiment.run([grid.seeded(own.values.seed_everything) for grid in grids], folder)
+        return experiment.run([grid.seeded(config.values.seed_everything) for grid in grids], folder)
 
-    def run_member(place: RepeatAndFold, own_plan: SplitPlan, member: RunFolder) -> None:
-        run_one(config.for_member(place, own_plan), own_plan, member)
+    def run_member(place: RepeatAndFold, plan: SplitPlan, member: RunFolder) -> None:
+        run_one(config.for_member(place, plan), plan, member)
 
     if plan.is_series:
         return run_series(
             run, config.to_yaml(), data.cohort, plan, run_member, EnsembleConfig.restate, str(device)
         )
     return run_one(config, plan, run)
+
+
+def _has_used_excluded_slices(series: RunFolder, cohort: Cohort) -> bool:
+    """Whether an earlier release began the series with slices that `cohort` leaves out."""
+    excluded = {scan.path for scan in cohort.manifest.scans if scan.split == "excluded"}
+    for member in series.members.values():
+        table = read_table(member.split, dict.fromkeys(COLUMNS, ()), required=("path", "split"))
+        if any(row["path"] in excluded and row["split"] in PARTS for row in table.rows.values()):
+            return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -96,12 +113,8 @@ class _Experiment:
     bf16: bool
 
     def run(self, grids: Sequence[Any], run: RunFolder) -> Result:
-        started, settings, cohort, split = (
-            time.perf_counter(),
-            self.config.values,
-            self.data.cohort,
-            self.split,
-        )
+        started = time.perf_counter()
+        settings, cohort, split = self.config.values, self.data.cohort, self.split
         record = DataRecord.of(self.data.source, cohort, split)
         notes = [*cohort.manifest.notes, *split.notes]
         announce(record, notes)
@@ -113,7 +126,9 @@ class _Experiment:
         predictor.save(run.model)
 
         metrics = describe(record, notes + choice.notes)
-        metrics["preprocessing"] = {own.name: vars(own.preprocessing) for own in predictor.extractors}
+        metrics["preprocessing"] = {
+            extractor.name: vars(extractor.preprocessing) for extractor in predictor.extractors
+        }
         for part in ("val", "test") if settings.score_test else ("val",):
             scored_set = predictor.scored_set(
                 cohort, split.rows(part), (cohort, split.rows(*learnt_parts(part, settings.refit)))
@@ -122,7 +137,7 @@ class _Experiment:
         metrics["training"] = {
             "model": choice.description,
             "refit": settings.refit,
-            "parameters": sum(own.parameters for own in predictor.extractors) or None,
+            "parameters": sum(extractor.parameters for extractor in predictor.extractors) or None,
             "device": self.device.type,
             "precision": "bf16-mixed" if self.bf16 else "32-true",
             "seconds": round(time.perf_counter() - started, 1),
@@ -154,9 +169,10 @@ class _Experiment:
         rows = self.split.rows(*learnt_parts("test", settings.refit))
         joined = np.hstack([self._vectors(name, rows, settings.augment) for name in winner.extractors])
         pipeline = winner.fit(*choice.treat(joined, self._targets(rows)))
-        for name in winner.extractors if settings.score_test else ():
+        if settings.score_test:
             # Through the cache, which `predict` only reads.
-            self._vectors(name, self.split.rows("test"), 0)
+            for name in winner.extractors:
+                self._vectors(name, self.split.rows("test"), 0)
         record = record.having_met(self.extractors.seen)
         if settings.refit:
             record = record.having_met({"train": record.sketches["val"]})

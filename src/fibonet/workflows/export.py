@@ -10,21 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fibonet import __version__
 from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.environment import log_level
 from fibonet.errors import FibonetError
-from fibonet.inference.exported import (
-    FORMAT_VERSION,
-    INPUT,
-    METADATA_KEY,
-    OUTPUT,
-    OnnxPredictor,
-    without_telemetry,
-)
+from fibonet.inference.exported import INPUT, METADATA_KEY, OUTPUT, OnnxPredictor, without_telemetry
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
 from fibonet.models.architecture import as_input
+from fibonet.runs import formats
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import PathLike, replacing
 
@@ -38,25 +31,22 @@ _MOST_BYTES = 2**31 - 2**24
 def export(run: PathLike, output: PathLike | None = None) -> Path:
     """Writes `output`; by default `model.onnx` in the run folder, or a file beside the checkpoint."""
     path = Path(run).expanduser()
-    target = (
-        Path(output).expanduser()
-        if output
-        else path / "model.onnx"
-        if path.is_dir()
-        else path.with_suffix(".onnx")
-    )
+    if output:
+        target = Path(output).expanduser()
+    else:
+        target = path / "model.onnx" if path.is_dir() else path.with_suffix(".onnx")
     if target.suffix.casefold() != ".onnx" or target.exists():
         raise FibonetError(f"Give --output a new file whose name ends in .onnx, not {target}.")
     folder = RunFolder(path)
-    homes = [own.path for own in folder.finished_members().values()] if folder.members else [path]
-    members = [load_network(home, "cpu") for home in homes]
+    runs = folder.finished_members().values() if folder.members else [folder]
+    members = [load_network(member.path, "cpu") for member in runs]
     data = members[-1].data.to_plain()
     size = members[-1].preprocessing.size
     probes = np.stack(
         [draw_phantom(CLASSES[number % len(CLASSES)], number, size=size)[0] for number in range(7)]
     )
     expected = np.mean([member.predict_images(probes) for member in members], axis=0)
-    stored = {"format_version": FORMAT_VERSION, "version": __version__}
+    stored = formats.ONNX.header()
     stored |= {name: data[name] for name in ("classes", "preprocessing", "familiarity")}
     stored["temperatures"] = [member.checkpoint.temperature for member in members]
 
@@ -64,7 +54,7 @@ def export(run: PathLike, output: PathLike | None = None) -> Path:
         draft.write_bytes(_serialised(_Deployed(members), probes, json.dumps(stored), path))
         exported = OnnxPredictor(draft)
         # One image alone too, as the graph was traced with several.
-        found = np.concatenate([exported.predict_images(own) for own in (probes[:1], probes[1:])])
+        found = np.concatenate([exported.predict_images(images) for images in (probes[:1], probes[1:])])
         if not (difference := float(np.abs(found - expected).max())) <= TOLERANCE:
             raise FibonetError(
                 f"The export of {path} differs from torch by {difference:.2g}. Predict with the run."
@@ -84,10 +74,11 @@ class _Deployed(nn.Module):
         self.temperatures = [member.checkpoint.temperature or 1.0 for member in members]
 
     def forward(self, images: Tensor) -> Tensor:
-        pairs = zip(self.networks, self.temperatures, strict=True)
-        return torch.stack([(network(as_input(images)) / own).softmax(dim=1) for network, own in pairs]).mean(
-            dim=0
-        )
+        probabilities = [
+            (network(as_input(images)) / temperature).softmax(dim=1)
+            for network, temperature in zip(self.networks, self.temperatures, strict=True)
+        ]
+        return torch.stack(probabilities).mean(dim=0)
 
 
 def _serialised(model: _Deployed, probes: np.ndarray, description: str, run: Path) -> bytes:

@@ -41,8 +41,7 @@ def grade(config: PathLike | None = None, **overrides: Any) -> Result:
 
 
 def run_grade(config: GradeConfig) -> Result:
-    output = config.values.output
-    run = RunFolder(Path(output).expanduser()) if output else RunFolder.fresh()
+    run = RunFolder.at(config.values.output)
     with run.claimed():
         return _grade(config, run)
 
@@ -51,9 +50,8 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
     started, data = time.perf_counter(), config.data
     run.require_unused()
     require_outside(run.path, data.root)
-    cases, notes = _graded(
-        load_cases(Path(str(data.root)), data.labels, Path(data.grades) if data.grades else None), config
-    )
+    grades_file = Path(data.grades) if data.grades else None
+    cases, notes = _graded(load_cases(Path(str(data.root)), data.labels, grades_file), config)
     folds = draw_folds(cases.grades, cases.groups, data.folds, data.repeats, data.split_seed)
     classes, targets = np.unique(cases.grades, return_inverse=True)
     split = _split_summary(cases, folds, config)
@@ -73,7 +71,7 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
         )
         for name, by_fold in answers.items()
     }
-    if failed := [name for name in rivals(1, 1, 0) if config.values.rivals and name not in scored_sets]:
+    if config.values.rivals and (failed := [name for name in rivals(1, 1, 0) if name not in scored_sets]):
         notes.append(f"Left out, as they cannot be fitted to every fold: {some(failed, 21)}.")
     scored_set = replace(
         scored_sets[GRADER], baselines={"largest_class": scored_sets[LARGEST].predictions.predicted}
@@ -112,7 +110,8 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
 
 
 def _graded(cases: Cases, config: GradeConfig) -> tuple[Cases, list[str]]:
-    rows, grades = [row for row, name in enumerate(cases.grades) if name], set(cases.grades) - {""}
+    rows = [row for row, name in enumerate(cases.grades) if name]
+    grades = set(cases.grades) - {""}
     if len(grades) < 2:
         found = f"only the grade {min(grades)}" if grades else "no grades"
         raise FibonetError(

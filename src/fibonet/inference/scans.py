@@ -1,0 +1,97 @@
+"""A model of scans that knows its training data, and so can be scored."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibonet.data.cohort import Cohort
+from fibonet.data.familiarity import traits
+from fibonet.data.grouping.fingerprints import content_digest
+from fibonet.data.grouping.similarity import Vectors
+from fibonet.data.preprocessing import Pixels, Preprocessing
+from fibonet.data.record import DataRecord
+from fibonet.evaluation.results import Result
+from fibonet.evaluation.scoring import ScoredSet
+from fibonet.features.extractor import Extractor, OrientedScan
+from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
+from fibonet.inference.scoring import Training, score_scans, training_rows
+from fibonet.inference.slices import Readings, read_and_predict, slice_and_volume_answers
+from fibonet.inference.vectors import vectors_of_rows, vectors_of_scans
+from fibonet.readers.inputs import find_inputs
+from fibonet.readers.reading import Reader
+from fibonet.runs.predictions import Probabilities
+from fibonet.storage import PathLike, as_paths
+
+
+class ScanPredictor(Predictor):
+    """A subclass sets `data`, and has either `predict_images`, or `extractors` and `predict_vectors`."""
+
+    data: DataRecord
+    extractors: Sequence[Extractor] = ()
+
+    def predict_images(self, images: Iterable[Pixels]) -> Probabilities:
+        """For images that `preprocessing` has prepared."""
+        raise NotImplementedError
+
+    def predict_vectors(self, vectors: Mapping[str, Vectors]) -> Probabilities:
+        """For each extractor's vectors, by its key."""
+        raise NotImplementedError
+
+    @property
+    def classes(self) -> list[str]:
+        return self.data.classes
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.data.preprocessing
+
+    @property
+    def is_calibrated(self) -> bool:
+        return True
+
+    def answer(self, inputs: Sequence[Path]) -> Answers:
+        found = find_inputs(inputs, self.preprocessing.version)
+        readings = self._predict_readable(list(found.names))
+        return slice_and_volume_answers(found, readings, self.classes, self.data.familiarity)
+
+    def predict_files(self, files: Sequence[PathLike]) -> Probabilities:
+        """Exactly one row a file, also for one that is given twice."""
+        return self._predict_readable(as_paths(files)).require_all()
+
+    def predict_rows(self, cohort: Cohort, rows: Sequence[int]) -> Probabilities:
+        if self.extractors:
+            blocks = vectors_of_rows(self.extractors, cohort, rows)
+            return self._concatenated(map(self.predict_vectors, blocks))
+        return self.predict_images(cohort.scans.images(row) for row in rows)
+
+    def score(self, request: ScoreRequest) -> Result:
+        return score_scans(self, request)
+
+    def scored_set(self, cohort: Cohort, rows: list[int], training: Training) -> ScoredSet:
+        return ScoredSet.of(cohort, rows, self.classes, self.predict_rows(cohort, rows), training)
+
+    def held_out(self, part: str, cohort: Cohort) -> tuple[ScoredSet, dict[str, Any]]:
+        """Its answers on a part of its own split, and any further entries for `metrics.json`."""
+        rows = self.data.rows(part, cohort)
+        return self.scored_set(cohort, rows, training_rows(self.data, part, cohort)), {}
+
+    def _predict_readable(self, files: Sequence[Path]) -> Readings:
+        if self.extractors:
+            return self._extract_and_predict(files)
+        return read_and_predict(files, self.preprocessing, self.predict_images)
+
+    def _extract_and_predict(self, files: Sequence[Path]) -> Readings:
+        def digest_and_traits(content: bytes) -> tuple[bytes, NDArray[np.float32]]:
+            return content_digest(content), traits(self.preprocessing.image(content))
+
+        reader = Reader(files, digest_and_traits, "Reading", self.preprocessing.version)
+        read = dict(iter(reader))
+        scans = [OrientedScan(files[index], digest) for index, (digest, _) in read.items()]
+        blocks = vectors_of_scans(self.extractors, scans, reader.failures)
+        probabilities = self._concatenated(map(self.predict_vectors, blocks))
+        # An extractor reads the files again, and may have added failures.
+        found = [row for index, (_, row) in read.items() if files[index] not in reader.failures]
+        return Readings(probabilities, found, reader.failures)

@@ -1,0 +1,132 @@
+"""Scoring a model of scans, on its own split or on other data."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fibonet.data.cohort import Cohort
+from fibonet.data.manifests.source import Source
+from fibonet.data.record import DataRecord
+from fibonet.data.splitting.splits import save_split
+from fibonet.errors import FibonetError
+from fibonet.evaluation.external import prepare_external
+from fibonet.evaluation.results import Result, describe, save_result
+from fibonet.evaluation.scoring import score
+from fibonet.inference.predictor import ScoreRequest
+from fibonet.runs.folder import RunFolder
+from fibonet.storage import PathLike, require_outside
+
+if TYPE_CHECKING:
+    from fibonet.inference.scans import ScanPredictor
+
+Training = tuple[Cohort, list[int]] | None
+
+
+def score_scans(predictor: ScanPredictor, request: ScoreRequest) -> Result:
+    data, part, output = predictor.data, request.part, request.output
+    if output:
+        require_outside(output.path, data.source.root)
+    cohort = _read(data, request)
+    run = RunFolder.keeping(request.run)
+    stored = run.read_metrics() if run else {}
+    metrics = describe(data, notes=[])
+    for key in ("preprocessing", "checkpoint", "flip_average", "training"):
+        if key in stored:
+            metrics[key] = stored[key]
+
+    own_split = _is_own_data(data, request.root, cohort)
+    if not own_split:
+        if data.source.version == 1:
+            # Its own split keeps the slices with empty masks, but they are no fair test.
+            cohort = cohort.relabelled(data.source.with_true_labels(cohort.manifest))
+        own_data = _own_data(data)
+        class_map = request.class_map or {}
+        cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map, own_data)
+        metrics["notes"] = cohort.manifest.notes
+        scored_set = predictor.scored_set(cohort, rows, training_rows(data, "test", own_data))
+    elif request.class_map:
+        raise FibonetError("data.class_map is for other data. Leave it out, or give another --data.root.")
+    else:
+        scored_set, entries = predictor.held_out(part, cohort)
+        metrics |= entries
+    metrics[part] = score(scored_set)
+    metrics["notes"] = metrics["notes"] + _limits(predictor, own_split)
+
+    if output:
+        scored = set(scored_set.rows)
+        parts = [part if row in scored else "excluded" for row in range(len(cohort.groups))]
+        save_split(output.split, cohort.manifest, cohort.groups, parts)
+        return save_result(output, metrics, scored_set)
+    if own_split and part == "test" and run and "test" not in stored:
+        return save_result(run, _with_test_scores(stored, metrics), scored_set)
+    return Result(metrics, scored_set.predictions, None)
+
+
+def _limits(predictor: ScanPredictor, own_split: bool) -> list[str]:
+    notes = []
+    if not predictor.is_calibrated:
+        notes.append("The probabilities are not calibrated: the run is unfinished, or from fibonet 0.1.")
+    if own_split and predictor.data.split_has_earlier_groups:
+        notes.append("The split was drawn by an earlier grouping rule, which kept fewer relatives together.")
+    return notes
+
+
+def _read(data: DataRecord, request: ScoreRequest) -> Cohort:
+    root = request.root
+    source = replace(data.source, root=os.fspath(root) if root else data.source.root)
+    if request.names_patients:
+        source = replace(
+            source, patient_pattern=request.patient_pattern, patient_folders=request.patient_folders
+        )
+    elif source.patient_pattern and root:
+        return _with_inherited_pattern(data, source, root)
+    return Cohort(source.load(), data.preprocessing)
+
+
+def _with_inherited_pattern(data: DataRecord, source: Source, root: PathLike) -> Cohort:
+    """Other data need not follow the run's pattern, and its own patient ids come first."""
+    patterned = None
+    with suppress(FibonetError):
+        patterned = source.load()
+    if patterned and _is_own_data(data, root, cohort := Cohort(patterned, data.preprocessing)):
+        return cohort
+    manifest = replace(source, patient_pattern=None).load()
+    if patterned and not any(scan.patient for scan in manifest.scans):
+        note = f"Patients were read with the run's pattern, {source.patient_pattern}."
+        manifest = replace(patterned, notes=[*patterned.notes, note])
+    return Cohort(manifest, data.preprocessing)
+
+
+def _is_own_data(data: DataRecord, root: PathLike | None, cohort: Cohort) -> bool:
+    """At the run's own place, or moved whole. A set that only shares files with it is other data."""
+    if not root:
+        return True
+    known = set(chain(*data.keys.values()))
+    if data.source.root and Path(root).expanduser().resolve() == Path(data.source.root).resolve():
+        return not known.isdisjoint(cohort.keys)
+    return known.issubset(cohort.keys) and len(cohort.keys) <= sum(data.split["images"].values())
+
+
+def _own_data(data: DataRecord) -> Cohort | None:
+    """If it is still in its place, and readable. Nothing is fetched."""
+    with suppress(FibonetError, OSError):
+        if data.source.is_at_hand:
+            cohort = Cohort(data.source.load(), data.preprocessing)
+            return cohort if cohort.keys else None
+    return None
+
+
+def training_rows(data: DataRecord, part: str, cohort: Cohort | None) -> Training:
+    """The images that the model has learnt, for the baselines, if `cohort` has them all."""
+    with suppress(FibonetError):
+        return (cohort, data.learnt_rows(part, cohort)) if cohort else None
+    return None
+
+
+def _with_test_scores(stored: dict[str, Any], metrics: dict[str, Any]) -> dict[str, Any]:
+    """A run trained with `score_test: false` gets its test scores now. No score in it is replaced."""
+    series = {"series": stored["series"] | metrics["series"]} if "series" in stored else {}
+    return stored | {"test": metrics["test"]} | series
