@@ -73,8 +73,9 @@ def test_it_continues_on_its_split():
     assert fibonet.test(result.folder).predictions.paths == result.predictions.paths
 
 
-def test_its_student_reads_as_it_did(small_fit):
-    assert_same_split(small_fit(teacher="run"))
+def test_it_cannot_teach_as_it_took_empty_masks_for_tumours(small_fit):
+    with pytest.raises(fibonet.FibonetError, match="took 2 slices with empty masks for tumours"):
+        small_fit(teacher="run")
 
 
 def test_an_ensemble_on_it_reads_as_it_did_but_learns_no_empty_mask():

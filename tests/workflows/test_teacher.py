@@ -72,7 +72,7 @@ def test_the_teacher_answers_for_each_training_scan(kind, request):
 
 def test_each_image_of_a_batch_comes_with_its_own_teacher_outputs(teacher):
     data = taught(teacher.folder)
-    data.augmentation = None
+    data.augmentations = []
     places = {data.scans.images(row).tobytes(): place for place, row in enumerate(data.teacher_outputs.rows)}
     images, _, features, answers = next(iter(data.train_dataloader()))
     own = [places[image.numpy().tobytes()] for image in images]

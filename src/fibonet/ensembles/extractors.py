@@ -17,7 +17,7 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.groups import varied
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.manifests.catalogue import english_names
-from fibonet.data.preprocessing import Preprocessing
+from fibonet.data.preprocessing import DEFAULT_SIZE, Preprocessing
 from fibonet.ensembles.search import FamilyRule, family_of
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation.figures import Panel, house_style, save_figure, sheet
@@ -114,7 +114,8 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         name = type(architecture).__name__
         if isinstance(architecture, Backbone):
             name = architecture.name if architecture.pretrained else f"{architecture.name} (random)"
-        preprocessing = Preprocessing(self.image_size or architecture.default_size, crop=self.crop)
+        size = self.image_size or architecture.default_size or DEFAULT_SIZE
+        preprocessing = Preprocessing(size, crop=self.crop)
         self.extractor_ = NetworkExtractor(name, architecture, preprocessing, device, bf16)
         self.seen_ = {}
 
