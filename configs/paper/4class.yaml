@@ -18,5 +18,6 @@ model:
   schedule: paper
   loss: plain
   label_smoothing: 0.0
+  locate: false
 trainer:
   max_epochs: 25

@@ -9,9 +9,10 @@ from torch import nn
 from fibonet.config.fit import FitConfig
 from fibonet.data.phantoms import draw_phantom
 from fibonet.errors import FibonetError
-from fibonet.explain.heat import Explainer, NoGrid
+from fibonet.explain.heat import Explainer
 from fibonet.models import Backbone, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
+from fibonet.models.grids import NoGrid
 
 BASELINES = [
     "vgg16",

@@ -5,10 +5,10 @@ import pytest
 from PIL import Image
 
 from fibonet.data.manifests.masks import decode_mask
+from fibonet.data.outlines import placed
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.explain.figures import avg2max
 from fibonet.explain.localisation import centre_hit, hit
-from fibonet.explain.viewing import placed
 
 
 def encoded(pixels, kind="PNG"):

@@ -74,7 +74,8 @@ def test_each_image_of_a_batch_comes_with_its_own_teacher_outputs(teacher):
     data = taught(teacher.folder)
     data.augmentations = []
     places = {data.scans.images(row).tobytes(): place for place, row in enumerate(data.teacher_outputs.rows)}
-    images, _, features, answers = next(iter(data.train_dataloader()))
+    images, _, further = next(iter(data.train_dataloader()))
+    features, answers = further["teacher_features"], further["teacher_answers"]
     own = [places[image.numpy().tobytes()] for image in images]
     np.testing.assert_array_equal(answers, data.teacher_outputs.answers[own])
     np.testing.assert_array_equal(features, data.teacher_outputs.features[own])

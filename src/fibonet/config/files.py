@@ -19,8 +19,9 @@ FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.p
 _SECTIONS = ("data", "model", "trainer", "gradcam", "search", "regions", "network", "init_args", "parameters")
 # How earlier runs were trained, where their configs have no setting that says so.
 _EARLIER_RECIPES = {
-    f"{CONFIG_HEADER} 1": "{optimizer: adamw, flip_average: false}",
-    f"{CONFIG_HEADER} 2": "{flip_average: false}",
+    f"{CONFIG_HEADER} 1": "{optimizer: adamw, flip_average: false, locate: false}",
+    f"{CONFIG_HEADER} 2": "{flip_average: false, locate: false}",
+    f"{CONFIG_HEADER} 3": "{locate: false}",
 }
 
 

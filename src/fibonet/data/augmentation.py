@@ -21,6 +21,8 @@ DEFAULT_AUGMENTATIONS: list[dict[str, Any]] = [
     },
     {"name": "RandomGamma", "gamma_limit": [70, 140], "p": 0.8},
 ]
+# OpenCV's number for it. The nearest pixel would move a mask's edge against its image.
+_BILINEAR = 1
 
 
 def mirrors(steps: Sequence[dict[str, Any]]) -> bool:
@@ -37,12 +39,19 @@ class Augmentation:
             import albumentations
 
         self._arguments = steps, size
-        self._pipeline = albumentations.Compose([_transform(albumentations, step, size) for step in steps])
+        transforms = [_transform(albumentations, step, size) for step in steps]
+        self._pipeline = albumentations.Compose(transforms, mask_interpolation=_BILINEAR)
 
     def __call__(self, images: Pixels, seed: int) -> Pixels:
         # `seed_everything` does not reach this generator, and workers would repeat its draws.
         self._pipeline.set_random_seed(seed)
         return np.stack([self._pipeline(image=image)["image"] for image in images])
+
+    def with_masks(self, images: Pixels, masks: Pixels, seed: int) -> tuple[Pixels, Pixels]:
+        """Each mask is moved as its image is, and keeps its brightness."""
+        self._pipeline.set_random_seed(seed)
+        results = [self._pipeline(image=image, mask=mask) for image, mask in zip(images, masks, strict=True)]
+        return np.stack([pair["image"] for pair in results]), np.stack([pair["mask"] for pair in results])
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A spawned worker must come through __init__, or its import would call the network.

@@ -7,16 +7,16 @@ interruption changes them.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 from torch.utils.data import Dataset, DistributedSampler
 
 from fibonet.data.augmentation import Augmentation
 from fibonet.data.cohort import CachedScans
+from fibonet.data.tumour_masks import FramedMasks
 
 
 class BatchOrder(NamedTuple):
@@ -32,12 +32,18 @@ class TeacherOutputs(NamedTuple):
     answers: NDArray[np.float32] | None
 
 
+# 8-bit images (N, H, W) and class numbers, and then, if there are any, further targets by name.
+Batch = tuple[Any, ...]
+
+
 @dataclass
-class ScanBatches(Dataset[tuple[Tensor, ...]]):
-    """Indexed by a `BatchOrder`. Gives 8-bit images (N, H, W) and class numbers, then any teacher's outputs.
+class ScanBatches(Dataset[Batch]):
+    """Indexed by a `BatchOrder`.
 
     Attributes:
         count: The scans of an epoch, at which Lightning's search for a batch size stops.
+        teacher: Adds the targets `teacher_features` and, if it has them, `teacher_answers`.
+        masks: Adds the targets `masks`, from 0 to 255, and `has_mask`.
     """
 
     scans: CachedScans
@@ -45,18 +51,25 @@ class ScanBatches(Dataset[tuple[Tensor, ...]]):
     count: int
     augmentation: Augmentation | None = None
     teacher: TeacherOutputs | None = None
+    masks: FramedMasks | None = None
 
-    def __getitem__(self, order: BatchOrder) -> tuple[Tensor, ...]:
+    def __getitem__(self, order: BatchOrder) -> Batch:
         images = self.scans.images(order.rows)
-        if self.augmentation:
+        further: dict[str, NDArray[Any]] = {}
+        if self.masks:
+            further["masks"], further["has_mask"] = self.masks.batch(order.rows.tolist())
+            if self.augmentation:
+                images, further["masks"] = self.augmentation.with_masks(images, further["masks"], order.seed)
+        elif self.augmentation:
             images = self.augmentation(images, order.seed)
-        batch = [images, self.targets[order.rows]]
         if self.teacher:
             places = self.teacher.rows.searchsorted(order.rows)
-            batch.append(self.teacher.features[places])
+            further["teacher_features"] = self.teacher.features[places]
             if self.teacher.answers is not None:
-                batch.append(self.teacher.answers[places])
-        return tuple(map(torch.from_numpy, batch))
+                further["teacher_answers"] = self.teacher.answers[places]
+        batch = torch.from_numpy(images), torch.from_numpy(self.targets[order.rows])
+        tensors = {name: torch.from_numpy(values) for name, values in further.items()}
+        return (*batch, tensors) if tensors else batch
 
     def __len__(self) -> int:
         return self.count

@@ -22,6 +22,7 @@ from fibonet.data.preprocessing import DEFAULT_SIZE, Preprocessing
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import Split, SplitMethod
+from fibonet.data.tumour_masks import FramedMasks
 from fibonet.errors import FibonetError
 from fibonet.plain import as_plain
 from fibonet.readers.reading import usable_cores
@@ -105,6 +106,8 @@ class ScanDataModule(LightningDataModule):
         self.augmentations = augmentations
         self.num_workers = num_workers
         self.teacher_outputs: TeacherOutputs | None = None
+        # Set by a model that locates the tumour.
+        self.gives_masks = False
         self.held_out: dict[str, HeldOut] = {}
         self._first_epoch = 0
         # So that a wrong transform shows before any scan is read.
@@ -115,7 +118,7 @@ class ScanDataModule(LightningDataModule):
         if preprocessing != self.preprocessing:
             self.source = replace(self.source, version=preprocessing.version)
             self.preprocessing = preprocessing
-            for name in ("cohort", "split", "record", "targets"):
+            for name in ("cohort", "split", "record", "targets", "masks"):
                 vars(self).pop(name, None)
 
     def adopt_version(self, version: int) -> None:
@@ -147,6 +150,11 @@ class ScanDataModule(LightningDataModule):
     @cached_property
     def targets(self) -> NDArray[np.int64]:
         return class_numbers(self.manifest, self.manifest.classes)
+
+    @cached_property
+    def masks(self) -> FramedMasks:
+        """Of the training and validation scans. A finder adds to them."""
+        return FramedMasks.of(self.cohort, self.split.rows("train", "val"))
 
     @property
     def class_counts(self) -> list[int]:
@@ -180,7 +188,8 @@ class ScanDataModule(LightningDataModule):
         workers = self.num_workers
         if workers is None:
             workers = min(8, (usable_cores() - 1) // orders.devices) if self._on_cuda and augmentation else 0
-        batches = ScanBatches(self.scans, self.targets, len(rows), augmentation, self.teacher_outputs)
+        masks = self.masks if self.gives_masks else None
+        batches = ScanBatches(self.scans, self.targets, len(rows), augmentation, self.teacher_outputs, masks)
         return self._loader(batches, orders, workers)
 
     def val_dataloader(self) -> DataLoader[Any]:
@@ -210,7 +219,8 @@ class ScanDataModule(LightningDataModule):
     def _held_out_loader(self, part: str) -> DataLoader[Any]:
         rows, targets = self._held_out(part)
         orders = SequentialOrders(np.array(rows), max(self.batch_size, 32))
-        return self._loader(ScanBatches(self.scans, targets, len(rows)), orders, workers=0)
+        masks = self.masks if self.gives_masks and part == "val" and part not in self.held_out else None
+        return self._loader(ScanBatches(self.scans, targets, len(rows), masks=masks), orders, workers=0)
 
     def _current_epoch(self) -> int:
         # On resuming, workers ask for batches before the trainer has restored its own count.

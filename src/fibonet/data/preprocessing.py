@@ -69,6 +69,9 @@ class Preprocessing:
         """The box is the part of the original that the image shows."""
         return self._framed(decode_grey(content, max(self.size, _DECODE_SIZE)))
 
+    def box(self, content: bytes) -> Box:
+        return _head_box(decode_grey(content, max(self.size, _DECODE_SIZE))) if self.crop else Box()
+
     def image_and_thumbnail(self, content: bytes) -> tuple[Pixels, Pixels]:
         # The thumbnail never depends on the settings, so all runs get the same groups and split.
         grey = decode_grey(content, _DECODE_SIZE)
@@ -78,8 +81,7 @@ class Preprocessing:
     def _framed(self, grey: Image.Image) -> tuple[Pixels, Box]:
         if not self.crop:
             return _square(grey, self.size), Box()
-        # At one size, so that the crop's kernels mean the same at any resolution.
-        box = contour_box(_square(grey, _DECODE_SIZE))
+        box = _head_box(grey)
         cut = grey.resize((self.size, self.size), Image.Resampling.BICUBIC, box.in_pixels(*grey.size))
         return _stretched(cut), box
 
@@ -115,6 +117,11 @@ def contour_box(pixels: NDArray[np.uint8]) -> Box:
     left, top, width, height = cv2.boundingRect(head)
     rows, columns = pixels.shape
     return Box(left / columns, top / rows, (left + width) / columns, (top + height) / rows)
+
+
+def _head_box(grey: Image.Image) -> Box:
+    # At one size, so that the crop's kernels mean the same at any resolution.
+    return contour_box(_square(grey, _DECODE_SIZE))
 
 
 def _square(grey: Image.Image, size: int) -> Pixels:

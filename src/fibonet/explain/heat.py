@@ -2,8 +2,6 @@
 
 import copy
 import difflib
-import math
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,18 +18,9 @@ from fibonet.data.preprocessing import Pixels
 from fibonet.errors import FibonetError, some
 from fibonet.explain.methods import DEFAULT_METHOD, METHODS, method_named
 from fibonet.models.architecture import as_input, batch_size_for
-
-# Inside attention, heads and windows look like the axes of a grid.
-_INSIDE_ATTENTION = re.compile(r"(^|\.)(\w*attn|\w*attention)\.")
-# The class token, a distillation token and registers.
-_MOST_EXTRA_TOKENS = 8
-_PROBES = 2
+from fibonet.models.grids import PROBES, NoGrid, as_grid, is_grid
 
 HeatMap = NDArray[np.float32]
-
-
-class NoGrid(FibonetError):
-    """A network that Grad-CAM does not apply to."""
 
 
 class Explainer:
@@ -55,8 +44,9 @@ class Explainer:
             # Only what follows the layer needs a gradient. The clone is for in-place layers to overwrite.
             return tap(output.detach().requires_grad_()).clone()
 
-        self.network.get_submodule(self.layer).register_forward_hook(start_graph)
-        self._cam = getattr(pytorch_grad_cam, METHODS[self.method])(self.network, [tap], _as_grid)
+        # Before a locator's hook, which must take the output that has the graph.
+        self.network.get_submodule(self.layer).register_forward_hook(start_graph, prepend=True)
+        self._cam = getattr(pytorch_grad_cam, METHODS[self.method])(self.network, [tap], as_grid)
 
     def explain(self, images: Pixels, classes: Sequence[int]) -> HeatMap:
         """A map from 0 to 1 over each image, for its class."""
@@ -76,8 +66,9 @@ def _choose_layer(network: nn.Module, image_size: int, wanted: str | None) -> st
         raise NoGrid("No layer of this network has a grid of features, so it has no heat map.")
     if wanted is None:
         return usable[-1]
-    # A backbone's layers go by their names in timm or torchvision too.
-    if found := [name for name in usable if wanted in (name, name.removeprefix("encoder.body."))]:
+    # Under a locator, layers keep their names. A backbone's go by those of timm or torchvision too.
+    names = [f"{outer}{inner}{wanted}" for outer in ("", "body.") for inner in ("", "encoder.body.")]
+    if found := [name for name in names if name in usable]:
         return found[0]
     close = difflib.get_close_matches(wanted, usable, 3)
     outer = [name for name in usable if not any(name.startswith(f"{other}.") for other in usable)]
@@ -96,39 +87,22 @@ def _usable_layers(network: nn.Module, image_size: int) -> list[str]:
     reached = set()
 
     def on_gradient(name: str, gradient: Tensor | None) -> None:
-        if gradient is not None and _as_grid(gradient).any():
+        if gradient is not None and as_grid(gradient).any():
             reached.add(name)
 
     def on_output(name: str, _: nn.Module, __: Any, output: Any) -> None:
         calls[name] += 1
-        if _is_grid(output) and output.requires_grad and not _INSIDE_ATTENTION.search(name):
+        if is_grid(name, output) and output.requires_grad:
             output.register_hook(partial(on_gradient, name))
 
     hooks = [layer.register_forward_hook(partial(on_output, name)) for name, layer in network.named_modules()]
     try:
-        noise = torch.rand(_PROBES, 1, image_size, image_size, generator=torch.Generator().manual_seed(0))
+        noise = torch.rand(PROBES, 1, image_size, image_size, generator=torch.Generator().manual_seed(0))
         network(noise.to(next(network.parameters()).device).requires_grad_())[:, 0].sum().backward()
     finally:
         for hook in hooks:
             hook.remove()
     return [name for name, count in calls.items() if count == 1 and name in reached]
-
-
-def _as_grid(output: Tensor) -> Tensor:
-    """Maps with their channels first or last, or a transformer's tokens, as (N, C, H, W)."""
-    if output.ndim == 3:
-        side = math.isqrt(output.shape[1])
-        return output[:, -(side**2) :].unflatten(1, (side, side)).permute(0, 3, 1, 2)
-    return output if output.shape[2] == output.shape[3] else output.permute(0, 3, 1, 2)
-
-
-def _is_grid(output: Any) -> bool:
-    if not (isinstance(output, Tensor) and output.ndim in (3, 4) and len(output) == _PROBES):
-        return False
-    if output.ndim == 3 and output.shape[1] - math.isqrt(output.shape[1]) ** 2 > _MOST_EXTRA_TOKENS:
-        return False
-    _, _, height, width = _as_grid(output).shape
-    return height == width > 1
 
 
 def _copy_of(network: nn.Module) -> nn.Module:

@@ -6,9 +6,9 @@ from itertools import batched
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from fibonet.data.grouping.fingerprints import content_digest
+from fibonet.data.outlines import placed
 from fibonet.data.preprocessing import Box, Pixels, Preprocessing, picture
 from fibonet.errors import FibonetError
 from fibonet.explain.heat import Explainer, HeatMap
@@ -64,15 +64,6 @@ class Viewing:
             ]
             for (index, (scan, _)), *views in zip(batch, *by_viewer, strict=True):
                 yield index, scan, views
-
-
-def placed(heat: HeatMap, box: Box, shape: tuple[int, ...]) -> HeatMap:
-    """A map over a model's input, moved onto an original of `shape`. Outside the `box` it is 0."""
-    left, top, right, bottom = (round(edge) for edge in box.in_pixels(shape[1], shape[0]))
-    whole = Image.new("F", (shape[1], shape[0]))
-    size = max(1, right - left), max(1, bottom - top)
-    whole.paste(Image.fromarray(heat).resize(size, Image.Resampling.BILINEAR), (left, top))
-    return np.asarray(whole)
 
 
 def _require_read_alike(files: Sequence[Path], versions: set[int]) -> None:

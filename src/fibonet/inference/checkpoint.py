@@ -22,6 +22,7 @@ _EARLIER_SETTINGS = {
     "model.optimizer": "adamw",
     "model.flip_average": False,
     "model.factors": False,
+    "model.locate": False,
     "teacher": None,
 }
 

@@ -1,6 +1,6 @@
 """A model of scans that knows its training data, and so can be scored."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.familiarity import traits
 from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.data.grouping.similarity import Vectors
+from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.data.record import DataRecord
 from fibonet.evaluation.results import Result
@@ -36,6 +37,10 @@ class ScanPredictor(Predictor):
         """For images that `preprocessing` has prepared."""
         raise NotImplementedError
 
+    def locate_images(self, images: Iterable[Pixels]) -> Iterator[tuple[Probabilities, TumourMap]]:
+        """For a model that `locates`: batch by batch, the answers of `predict_images` and the maps."""
+        raise NotImplementedError
+
     def predict_vectors(self, vectors: Mapping[str, Vectors]) -> Probabilities:
         """For each extractor's vectors, by its key."""
         raise NotImplementedError
@@ -51,6 +56,10 @@ class ScanPredictor(Predictor):
     @property
     def is_calibrated(self) -> bool:
         return True
+
+    @property
+    def locates(self) -> bool:
+        return False
 
     def answer(self, inputs: Sequence[Path]) -> Answers:
         found = find_inputs(inputs, self.preprocessing.version)

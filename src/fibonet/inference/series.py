@@ -1,6 +1,6 @@
 """The mean of the runs of a series. Its members share the reading, and the extraction."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.similarity import Vectors
+from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels
 from fibonet.evaluation.scoring import ScoredSet, score, spread
 from fibonet.inference.scans import ScanPredictor
@@ -38,6 +39,18 @@ class SeriesPredictor(ScanPredictor):
             np.mean([member.predict_images(batch) for member in self.members.values()], axis=0)
             for batch in batches(images, _IMAGES_SHARED_AT_ONCE)
         )
+
+    @property
+    def locates(self) -> bool:
+        return all(member.locates for member in self.members.values())
+
+    def locate_images(self, images: Iterable[Pixels]) -> Iterator[tuple[Probabilities, TumourMap]]:
+        for batch in batches(images, _IMAGES_SHARED_AT_ONCE):
+            probabilities = maps = np.zeros(1, np.float32)
+            for member in self.members.values():
+                answers, found = map(np.concatenate, zip(*member.locate_images(batch), strict=True))
+                probabilities, maps = probabilities + answers, maps + found
+            yield probabilities / len(self.members), maps / len(self.members)
 
     def predict_vectors(self, vectors: Mapping[str, Vectors]) -> Probabilities:
         return np.mean([member.predict_vectors(vectors) for member in self.members.values()], axis=0)

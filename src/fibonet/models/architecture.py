@@ -62,6 +62,20 @@ class Architecture(ABC):
         """The layer that Grad-CAM reads by default; None for the last that has a grid."""
         return None
 
+    @property
+    def locator_stages(self) -> list[str] | None:
+        """The layers whose maps a locator reads, from fine to coarse; None to have them found."""
+        return None
+
+    @property
+    def head_dropout(self) -> float:
+        """For the features that a locator adds."""
+        return getattr(self, "dropout", 0.0) if self.is_built_in() else 0.0
+
+    @property
+    def without_locator(self) -> Architecture:
+        return self
+
     def to_plain(self) -> dict[str, Any]:
         # A tuple stays one, so that the class compares equal when it is built again.
         options = {

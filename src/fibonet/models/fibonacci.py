@@ -52,6 +52,10 @@ class Fibonacci(Architecture):
         # It found tumours best on validation scans; docs/gradcam.md has the figures.
         return "blocks.1"
 
+    @property
+    def locator_stages(self) -> list[str]:
+        return [f"blocks.{block}" for block in (1, 2, 3, self.blocks - 1)]
+
     def build(self, num_classes: int) -> FibonacciNet:
         return FibonacciNet(num_classes, self)
 

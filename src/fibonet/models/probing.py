@@ -13,6 +13,10 @@ from fibonet.errors import FibonetError
 from fibonet.models.architecture import Architecture
 
 
+class NoHead(FibonetError):
+    """A network that does not end in one linear layer."""
+
+
 def head_of(network: nn.Module, image_size: int) -> str:
     """The name of the linear layer that gives the logits. Its input is the network's features.
 
@@ -33,7 +37,7 @@ def head_of(network: nn.Module, image_size: int) -> str:
         logits = _probe(network, image_size)
     names = [name for name, _ in outputs]
     if not (outputs and torch.equal(outputs[-1][1], logits) and names.count(names[-1]) == 1):
-        raise FibonetError(
+        raise NoHead(
             f"{type(network).__name__} has no features to share. End it with one linear layer, whose output "
             "is the logits, and return that layer from its get_classifier()."
         )
@@ -47,6 +51,7 @@ def checked_probe(
 
     None for our own networks, and for one that draws random numbers even to predict.
     """
+    architecture = architecture.without_locator
     if architecture.is_built_in():
         return None
     with torch.random.fork_rng(devices=[]):
@@ -68,12 +73,12 @@ def _probe(network: nn.Module, image_size: int) -> Tensor:
     """For a pattern that needs no random numbers, so that it is the same in every release."""
     weight = next(network.parameters())
     pattern = torch.arange(image_size**2).square().remainder(251).view(1, 1, image_size, image_size) / 251
-    with _evaluating(network), torch.no_grad():
+    with evaluating(network), torch.no_grad():
         return network(pattern.to(weight.device, weight.dtype))
 
 
 @contextmanager
-def _evaluating(network: nn.Module) -> Iterator[None]:
+def evaluating(network: nn.Module) -> Iterator[None]:
     modes = {layer: layer.training for layer in network.modules()}
     network.eval()
     try:

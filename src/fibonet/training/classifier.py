@@ -16,6 +16,7 @@ from torchmetrics import MeanMetric, Metric
 from torchmetrics.classification import MulticlassAccuracy
 
 from fibonet.data.augmentation import mirrors
+from fibonet.data.batches import Batch
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
@@ -23,6 +24,7 @@ from fibonet.inference.checkpoint import Checkpoint, checkpoint_entries, parse_c
 from fibonet.inference.network import Mirrored
 from fibonet.models import Architecture, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
+from fibonet.models.locator import LocatingNet
 from fibonet.models.probing import checked_probe, head_of
 from fibonet.plain import as_plain
 from fibonet.training.callbacks import (
@@ -32,13 +34,26 @@ from fibonet.training.callbacks import (
     Resumption,
     SyncedActivations,
 )
-from fibonet.training.losses import ClassificationLoss, Distillation, LossName
-from fibonet.training.matching import hold_out, require_same_data, require_same_recipe, size_for_network
+from fibonet.training.losses import ClassificationLoss, Distillation, LossName, outline_loss
+from fibonet.training.matching import (
+    hold_out,
+    require_same_data,
+    require_same_recipe,
+    size_for_network,
+    with_locator,
+)
 from fibonet.training.optimizers import OptimizerName, ScheduleName, optimizer_config
 
 __all__ = ["Classifier"]
 
-METRICS: tuple[str, ...] = ("train/loss", "train/accuracy", "val/loss", "val/accuracy", "train/cross_entropy")
+METRICS: tuple[str, ...] = (
+    "train/loss",
+    "train/accuracy",
+    "val/loss",
+    "val/accuracy",
+    "train/cross_entropy",
+    "val/dice",
+)
 
 
 class Classifier(LightningModule):
@@ -62,9 +77,13 @@ class Classifier(LightningModule):
         factors: Where the classes are pairs such as `glioma T1`, learn the last word and the rest apart.
         teacher_answers: With a teacher, the share of the loss that follows its answers, not the labels.
         teacher_features: With a teacher, the weight of the loss for predicting its features.
+        locate: Learn where the tumour is, and classify what is there. By default, where training scans
+            have masks, or a finder outlines them.
     """
 
     network: nn.Module
+    # What `network` was built from: `architecture`, with the locator if it has one.
+    assembled: Architecture
 
     def __init__(
         self,
@@ -81,6 +100,7 @@ class Classifier(LightningModule):
         factors: bool = False,
         teacher_answers: float = 0.5,
         teacher_features: float = 3.0,
+        locate: bool | None = None,
     ) -> None:
         super().__init__()
         self.architecture = _architecture(network)
@@ -110,7 +130,7 @@ class Classifier(LightningModule):
         model = super().load_from_checkpoint(*args, **kwargs)
         if (stored := model._loaded) and stored.probe:
             size = stored.data.preprocessing.size
-            checked_probe(model.architecture, model.network, size, stored.probe, "The checkpoint")
+            checked_probe(model.assembled, model.network, size, stored.probe, "The checkpoint")
         return model
 
     @property
@@ -130,7 +150,11 @@ class Classifier(LightningModule):
         if self.record:
             require_same_data(self.record, data.record, "This model")
         else:
-            self._build(data.record, blank=resumed is not None)
+            if resumed and self.hparams["locate"] is None:
+                self.hparams["locate"] = resumed.settings["model.locate"]
+            assembled = with_locator(self.architecture, data, self.hparams["locate"])
+            self._build(assembled, data.record, blank=resumed is not None)
+        data.gives_masks = self.hparams["locate"] = isinstance(self.network, LocatingNet)
         recipe, teacher = self.hparams, data.teacher_outputs
         self.loss = ClassificationLoss(
             recipe["loss"], data.class_counts, recipe["label_smoothing"], recipe["focal_gamma"]
@@ -183,22 +207,31 @@ class Classifier(LightningModule):
         # So that dropout in a resumed run draws what it would have drawn in an unbroken one.
         torch.manual_seed(hash((self._seed + self.global_rank, self.current_epoch)))
 
-    def training_step(self, batch: tuple[Tensor, ...]) -> Tensor:
-        images, targets, *teacher_outputs = batch
-        if self.distillation and teacher_outputs:
-            logits, features = self.distillation.observe(self.network, as_input(images))
-            loss = self.distillation(self.loss(logits, targets), logits, features, *teacher_outputs)
+    def training_step(self, batch: Batch) -> Tensor:
+        images, targets, further = _unpacked(batch)
+        if self.distillation and "teacher_features" in further:
+            with self.distillation.observing(self.network) as features:
+                logits, outlines = self._locate(images, further)
+            taught = further["teacher_features"], further.get("teacher_answers")
+            loss = self.distillation(self.loss(logits, targets), logits, features[0], *taught)
         else:
-            logits = self(images)
+            logits, outlines = self._locate(images, further)
             loss = self.loss(logits, targets)
+        if outlines is not None:
+            loss = loss + outline_loss(outlines, further["masks"] / 255, further["has_mask"])
         self._log_mean("train/loss", self.train_loss, loss.detach().expand(len(targets)))
         # The loss may be smoothed, weighted or a teacher's. This one compares with the validation loss.
         self._log_scores("train", logits.detach(), targets, self.train_cross_entropy, "cross_entropy")
         return loss
 
-    def validation_step(self, batch: tuple[Tensor, Tensor]) -> None:
-        images, targets = batch
-        self._log_scores("val", self(images), targets, self.val_loss)
+    def validation_step(self, batch: Batch) -> None:
+        images, targets, further = _unpacked(batch)
+        logits, outlines = self._locate(images, further)
+        self._log_scores("val", logits, targets, self.val_loss)
+        if outlines is not None and (has_tumour := further["masks"].flatten(1).any(1).bool()).any():
+            found, true = outlines[has_tumour] > 0, further["masks"][has_tumour] > 0
+            dice = 2 * (found & true).sum((1, 2)) / (found.sum((1, 2)) + true.sum((1, 2)))
+            self._log_mean("val/dice", self.val_dice, dice)
 
     def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
         images, targets = batch
@@ -210,7 +243,7 @@ class Classifier(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         seconds = time.perf_counter() - self._started
-        checkpoint.update(checkpoint_entries(self.architecture, self._record, self.settings, seconds))
+        checkpoint.update(checkpoint_entries(self.assembled, self._record, self.settings, seconds))
         checkpoint["fibonet"]["temperature"] = self._temperature
         checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = self._recipe
 
@@ -230,9 +263,10 @@ class Classifier(LightningModule):
             if key.startswith("model.") and (name := key.removeprefix("model.")) not in given:
                 self.hparams[name] = value
         self.settings = stored.settings
-        if self.architecture != stored.architecture or not _same_shape(self.record, stored.data):
-            self.architecture, self.hparams["network"] = stored.architecture, as_plain(stored.architecture)
-            self._build(stored.data, blank=True)
+        if not _same_shape(self.record, stored.data) or self.assembled != stored.architecture:
+            self.architecture = stored.architecture.without_locator
+            self.hparams["network"] = as_plain(self.architecture)
+            self._build(stored.architecture, stored.data, blank=True)
         self.record = stored.data
         # A student answers without the layer that learnt its teacher's features.
         self.distillation = None
@@ -258,15 +292,15 @@ class Classifier(LightningModule):
             )
         return data
 
-    def _build(self, record: DataRecord, blank: bool) -> None:
-        self.record = record
-        self.network = self.architecture.assemble(len(record.classes), record.preprocessing.size, blank)
+    def _build(self, assembled: Architecture, record: DataRecord, blank: bool) -> None:
+        self.assembled, self.record = assembled, record
+        self.network = assembled.assemble(len(record.classes), record.preprocessing.size, blank)
         vars(self).pop("head", None)
         # Checking arguments would wait for the GPU at every step.
         accuracy = MulticlassAccuracy(len(record.classes), average="micro", validate_args=False)
         self.train_accuracy, self.val_accuracy, self.test_accuracy = (accuracy.clone() for _ in range(3))
-        self.train_loss, self.train_cross_entropy, self.val_loss, self.test_loss = (
-            MeanMetric(nan_strategy="disable") for _ in range(4)
+        self.train_loss, self.train_cross_entropy, self.val_loss, self.test_loss, self.val_dice = (
+            MeanMetric(nan_strategy="disable") for _ in range(5)
         )
 
     def _prepare_scoring(self) -> None:
@@ -279,6 +313,12 @@ class Classifier(LightningModule):
     def _require_resumable(self, stored: Checkpoint) -> None:
         require_same_recipe(stored, self.architecture, self.settings)
         require_same_data(stored.data, self._record, stored.file)
+
+    def _locate(self, images: Tensor, further: Mapping[str, Tensor]) -> tuple[Tensor, Tensor | None]:
+        """The classes' logits and, where the batch has masks to compare them with, the outlines'."""
+        if "masks" in further and isinstance(self.network, LocatingNet):
+            return self.network.locate(as_input(images))
+        return self(images), None
 
     def _answer(self, images: Tensor) -> Tensor:
         """The logits behind the probabilities of `fibonet predict`."""
@@ -307,6 +347,11 @@ def _architecture(network: object) -> Architecture:
     if not isinstance(network, Architecture):
         raise FibonetError("Give `network` an Architecture, such as Fibonacci(), which builds the module.")
     return network
+
+
+def _unpacked(batch: Batch) -> tuple[Tensor, Tensor, Mapping[str, Tensor]]:
+    images, targets, *further = batch
+    return images, targets, further[0] if further else {}
 
 
 def _same_shape(ours: DataRecord | None, theirs: DataRecord) -> bool:

@@ -13,8 +13,9 @@ from fibonet.data.grouping.groups import varied
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.errors import FibonetError
 from fibonet.explain.figures import overlay, strip
-from fibonet.explain.heat import Explainer, NoGrid
+from fibonet.explain.heat import Explainer
 from fibonet.explain.methods import DEFAULT_METHOD, METHODS, method_named
+from fibonet.models.grids import NoGrid
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.history import save_heat
 from fibonet.training.classifier import Classifier
@@ -112,7 +113,7 @@ class GradCAMCallback(Callback):
 
     def _explainer(self, module: LightningModule) -> Explainer:
         assert isinstance(module, Classifier)
-        layer = self.layer or module.architecture.heat_layer
+        layer = self.layer or module.assembled.heat_layer
         return Explainer(module.network, self.images.shape[-1], self.method, layer)
 
 

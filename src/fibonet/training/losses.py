@@ -1,6 +1,7 @@
-"""The losses: cross-entropy, its class-weighted forms, and a student's."""
+"""The losses: cross-entropy, its class-weighted forms, a locator's and a student's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, cast
 
 import torch
@@ -8,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 LossName = Literal["plain", "weighted", "balanced", "focal"]
+# Few pixels are tumour, so their mean cross-entropy is small beside Dice.
+_PIXEL_WEIGHT = 5.0
 
 
 class Distillation(nn.Module):
@@ -24,12 +27,13 @@ class Distillation(nn.Module):
         width = cast(nn.Linear, student.get_submodule(self.head)).in_features
         self.translation = nn.Linear(width, teacher_width)
 
-    def observe(self, student: nn.Module, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The student's logits, and the features that its head was given."""
+    @contextmanager
+    def observing(self, student: nn.Module) -> Iterator[list[Tensor]]:
+        """Yields a list, which gets the features that the student's head is given."""
         given: list[Tensor] = []
         head = student.get_submodule(self.head)
         with head.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0])):
-            return student(images), given[0]
+            yield given
 
     def forward(
         self, loss: Tensor, logits: Tensor, features: Tensor, wanted: Tensor, answers: Tensor | None = None
@@ -64,3 +68,13 @@ class ClassificationLoss(nn.Module):
             # At exactly 0, a gamma below 1 has an infinite gradient.
             losses = losses * missed.clamp(min=1e-8) ** self.gamma
         return (losses * self.weights[targets]).mean()
+
+
+def outline_loss(logits: Tensor, masks: Tensor, has_mask: Tensor) -> Tensor:
+    """Cross-entropy plus soft Dice, for masks (N, H, W) from 0 to 1. Scans without a mask add nothing."""
+    probabilities, areas = logits.sigmoid(), masks.sum((1, 2))
+    entropy = F.binary_cross_entropy_with_logits(logits, masks, reduction="none").mean((1, 2))
+    dice = (2 * (probabilities * masks).sum((1, 2)) + 1) / (probabilities.sum((1, 2)) + areas + 1)
+    # An empty mask has no Dice.
+    losses = _PIXEL_WEIGHT * entropy + (1 - dice) * (areas > 0)
+    return (losses * has_mask).sum() / has_mask.sum().clamp(min=1)

@@ -11,6 +11,9 @@ from fibonet.errors import FibonetError
 from fibonet.evaluation.external import prepare_external
 from fibonet.inference.checkpoint import Checkpoint
 from fibonet.models import Architecture
+from fibonet.models.grids import NoGrid
+from fibonet.models.locator import Located
+from fibonet.models.probing import NoHead
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +23,25 @@ def size_for_network(data: ScanDataModule, architecture: Architecture, trained_o
     size = data.image_size or (trained_on.preprocessing.size if trained_on else architecture.default_size)
     version = (trained_on or data).preprocessing.version
     data.adopt(replace(data.preprocessing, size=size or DEFAULT_SIZE, crop=data.crop, version=version))
+
+
+def with_locator(architecture: Architecture, data: ScanDataModule, wanted: bool | None) -> Architecture:
+    """`wanted` is `model.locate`. With None, any network that can have a locator gets one, given masks."""
+    if wanted is False:
+        return architecture
+    if not data.masks.count_tumours(data.split.rows("train")):
+        if wanted:
+            raise FibonetError(
+                "model.locate needs training scans with a tumour mask. Add masks, or --finder shipped."
+            )
+        return architecture
+    try:
+        return Located.around(architecture, data.preprocessing.size)
+    except (NoGrid, NoHead) as error:
+        if wanted:
+            raise FibonetError(f"{error} Or leave out model.locate.") from error
+        log.info("The masks are not used, as this network cannot have a locator. %s", error)
+        return architecture
 
 
 def hold_out(data: ScanDataModule, trained_on: DataRecord, part: str) -> None:
@@ -45,7 +67,7 @@ def require_same_data(then: DataRecord, now: DataRecord, model: object) -> None:
 
 def require_same_recipe(stored: Checkpoint, architecture: Architecture, settings: dict[str, Any]) -> None:
     """The stored optimiser and schedule would silently beat any change."""
-    _require_same(stored.file, "network", stored.architecture, architecture)
+    _require_same(stored.file, "network", stored.architecture.without_locator, architecture)
     for name in [*stored.settings, "optimizer", "lr_scheduler"]:
         then = stored.settings.get(name)
         _require_same(stored.file, f"{name} ({then})", then, settings.get(name))

@@ -15,6 +15,7 @@ from fibonet.tables import write_table
 from fibonet.training.classifier import METRICS
 
 _COLUMNS = ("epoch", "lr", *METRICS)
+_SHOWN = ("train/loss", "val/accuracy", "val/dice")
 
 
 class History(Callback):
@@ -46,6 +47,7 @@ class History(Callback):
 class CheckpointKeeper(Checkpoint):
     """The best epoch has the highest validation accuracy and, as small sets tie often, then the lowest loss.
 
+    With a locator, Dice is added to the accuracy, or an early epoch with poor outlines could win.
     Lightning's `ModelCheckpoint` cannot break ties, and forgets the best score when a run folder moves.
     """
 
@@ -57,7 +59,8 @@ class CheckpointKeeper(Checkpoint):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.sanity_checking:
             logged = trainer.callback_metrics
-            self._latest = [float(logged["val/accuracy"]), -float(logged["val/loss"])]
+            merit = float(logged["val/accuracy"]) + float(logged.get("val/dice", 0.0))
+            self._latest = [merit, -float(logged["val/loss"])]
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if improved := self._latest > self.best:
@@ -103,7 +106,7 @@ class EpochProgress(Callback):
         assert self._bar is not None
         epoch = f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}"
         logged = trainer.callback_metrics
-        scores = ", ".join(f"{n} {logged[n]:.3f}" for n in ("train/loss", "val/accuracy") if n in logged)
+        scores = ", ".join(f"{name} {logged[name]:.3f}" for name in _SHOWN if name in logged)
         if not self._bar.disable:
             self._bar.set_description(epoch, refresh=False)
             self._bar.set_postfix_str(scores)

@@ -122,7 +122,7 @@ def without_misfits(manifest: Manifest, version: int) -> Manifest:
     """A file that was paired by its name alone is no mask if it cannot lie over its scan."""
     paired = [scan for scan in manifest.scans if scan.mask]
     paths = [path for scan in paired for path in (scan.path, scan.mask)]
-    reader = Reader([manifest.folder / path for path in paths], _sides_of, "Pairing masks", version)
+    reader = Reader([manifest.folder / path for path in paths], sides_of, "Pairing masks", version)
     sides = {paths[index]: found for index, found in reader}
     misfits = {
         scan.path
@@ -205,7 +205,7 @@ def _is_lossy(content: bytes) -> bool:
         )
 
 
-def _sides_of(content: bytes) -> tuple[int, ...]:
+def sides_of(content: bytes) -> tuple[int, ...]:
     """From its header, the shorter first, as a picture may be turned when it is read."""
     try:
         with open_image(content) as image:
