@@ -19,14 +19,15 @@ def print_result(result: Result) -> None:
         print("The fast development run passed. Nothing was written.")
         return
     parts = [part for part in ("val", "test") if part in metrics]
-    scores = metrics[parts[-1]]
     lines = [headline(part, metrics[part]) for part in parts]
-    lines.append(
-        f"  Balanced accuracy {scores['balanced_accuracy']:.3f}, macro F1 {scores['f1_macro']:.3f}, "
-        f"macro AUC {number(scores['auc_macro'])}, calibration error {scores['calibration_error']:.3f}, "
-        f"Brier score {scores['brier']:.3f}."
-    )
-    lines += [f"  {line}" for line in details(metrics, parts[-1])]
+    if parts:
+        scores = metrics[parts[-1]]
+        lines.append(
+            f"  Balanced accuracy {scores['balanced_accuracy']:.3f}, macro F1 {scores['f1_macro']:.3f}, "
+            f"macro AUC {number(scores['auc_macro'])}, calibration error {scores['calibration_error']:.3f}, "
+            f"Brier score {scores['brier']:.3f}."
+        )
+        lines += [f"  {line}" for line in details(metrics, parts[-1])]
     if training := metrics.get("training"):
         which = training.get("model", "a series")
         if "epoch" in training:

@@ -11,10 +11,11 @@ from fibonet.config.parser import SettingsParser, make_absolute
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.preprocessing import THUMBNAIL_SIZE
 from fibonet.data.splitting.plan import SplitPlan
-from fibonet.ensembles.extractors import ExtractorSpec, RegionSettings
+from fibonet.ensembles.extractors import FINDER, ExtractorSpec, RegionSettings
 from fibonet.ensembles.search import SearchSettings
 from fibonet.errors import FibonetError
 from fibonet.features.extractor import VIEWS
+from fibonet.models.finder import SHIPPED
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.training.series import member_seed, require_single_split
 
@@ -32,12 +33,18 @@ class EnsembleConfig:
             raise FibonetError(
                 f"augment must be from 0 to {VIEWS - 1}, and seed_everything from 0 to 4294967295."
             )
-        if not (values.extractors and values.classifiers):
+        if not values.data.val_fraction:
+            raise FibonetError("`ensemble` chooses on validation scans. Set data.val_fraction above 0.")
+        if not ((values.extractors or values.finder) and values.classifiers):
             raise FibonetError("Name at least one of `extractors`, and one of `classifiers`.")
         built = self._parser.instantiated(values)
         self.search: SearchSettings = built.search
         self.regions: RegionSettings = built.regions
         self.extractors = [ExtractorSpec.of(given) for given in built.extractors]
+        if values.finder:
+            is_shipped = values.finder.casefold() == SHIPPED
+            self.extractors.append(ExtractorSpec.of(FINDER if is_shipped else {"run": values.finder}))
+            values.finder = None
         values.extractors = [spec.to_plain() for spec in self.extractors]
 
     @property
@@ -95,6 +102,11 @@ def _build_parser() -> SettingsParser:
         type=list[str | dict[str, Any]],
         default=_EXTRACTORS,
         help="timm or torchvision names, or run folders; or mappings of `name` or `run`, and options.",
+    )
+    add(
+        "--finder",
+        type=str | None,
+        help="`shipped` or a run, as one more extractor that pools at the tumour.",
     )
     add(
         "--classifiers",

@@ -25,6 +25,7 @@ from fibonet.data.preprocessing import DEFAULT_SIZE, VERSION
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.errors import FibonetError
 from fibonet.inference.checkpoint import Checkpoint, preprocessing_version
+from fibonet.models.finder import SHIPPED
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.training import trainer
@@ -64,6 +65,7 @@ class FitParser(SettingsParser):
         add = parser.add_argument
         add("--ckpt_path", type=str | None, help="A checkpoint or run folder to resume, with its settings.")
         add("--teacher", type=str | None, help="A finished run to learn from, on its data and its split.")
+        add("--finder", type=str | None, help="`shipped` or a run, to outline training scans without a mask.")
         add("--keep", type=Literal["best", "last"], default="best", help="The epoch that is scored and used.")
         add("--score_test", type=bool, default=True, help="With false, the test set is left alone.")
         add("--seed_everything", type=int, default=0, help="Seed of the weights, batches and augmentation.")
@@ -155,6 +157,10 @@ class FitConfig:
         if self.values.teacher:
             self._follow_teacher(arguments, overrides)
         make_absolute(self.values, "data.root", "data.split_file", "model.network.init_args.weights_file")
+        if self.values.finder and self.values.finder.casefold() == SHIPPED:
+            self.values.finder = SHIPPED
+        else:
+            make_absolute(self.values, "finder")
         if self.ckpt_path and self.is_series:
             raise FibonetError("A series cannot start from one checkpoint. Leave out --ckpt_path.")
         if not 0 <= self.values.seed_everything < 2**32:

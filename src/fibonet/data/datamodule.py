@@ -49,7 +49,7 @@ class ScanDataModule(LightningDataModule):
         split_seed: Seed of the split, apart from training's.
         split_file: The `split.csv` of an earlier run, to use in place of a new split.
         val_fraction: Share of each class for validation.
-        test_fraction: Share of each class for the test.
+        test_fraction: Share of each class for the test. With both at 0, every scan is trained on.
         folds: Cross-validate: train this many models, each tested on another part of the data.
         fold: Train only this one of the folds, counted from 1.
         repeats: Repeat the split, or the folds, with the following seeds.
@@ -192,8 +192,8 @@ class ScanDataModule(LightningDataModule):
         batches = ScanBatches(self.scans, self.targets, len(rows), augmentation, self.teacher_outputs, masks)
         return self._loader(batches, orders, workers)
 
-    def val_dataloader(self) -> DataLoader[Any]:
-        return self._held_out_loader("val")
+    def val_dataloader(self) -> DataLoader[Any] | list[Any]:
+        return self._held_out_loader("val") if self._held_out("val").rows else []
 
     def test_dataloader(self) -> DataLoader[Any]:
         return self._held_out_loader("test")

@@ -10,10 +10,11 @@ from fibonet.data.grouping import groups
 from fibonet.data.grouping.fingerprints import sketches
 from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Pixels, Preprocessing
-from fibonet.data.splitting.splits import PARTS, Split, SplitSummary, learnt_parts, summarise
+from fibonet.data.splitting.splits import EVERY_SCAN, PARTS, Split, SplitSummary, learnt_parts, summarise
 from fibonet.errors import FibonetError
 
 _SAMPLED_SCANS = 2000
+_STAND_IN_EVERY = 5
 
 
 @dataclass(frozen=True)
@@ -50,13 +51,16 @@ class DataRecord:
             split=summarise([split], cohort.keys),
             keys={part: [cohort.keys[row] for row in split.rows(part)] for part in PARTS},
             sketches={part: sketches(cohort.thumbnails[rows]) for part, rows in met.items()},
-            familiarity=Familiarity.fit(*(_sample(cohort, split.rows(part)) for part in ("train", "val"))),
+            familiarity=Familiarity.fit(*(_sample(cohort, rows) for rows in _learnt_and_new(split))),
         )
 
     @property
     def split_has_earlier_groups(self) -> bool:
         """Whether the split rests on an earlier grouping rule. A random one rests on none."""
-        return self.split["grouping_version"] != groups.VERSION and self.split["kind"] != "random"
+        return self.split["grouping_version"] != groups.VERSION and self.split["kind"] not in (
+            "random",
+            EVERY_SCAN,
+        )
 
     def having_met(self, others: Mapping[str, Sequence[str]]) -> DataRecord:
         """With the sketches of an earlier model that this one builds on."""
@@ -104,6 +108,16 @@ class DataRecord:
             "familiarity": Familiarity(**plain["familiarity"]) if plain.get("familiarity") else None,
         }
         return cls(**plain | rebuilt)
+
+
+def _learnt_and_new(split: Split) -> tuple[list[int], list[int]]:
+    """The limit for unfamiliar scans needs new patients. Without a validation set, some groups stand in."""
+    train = split.rows("train")
+    if val := split.rows("val"):
+        return train, val
+    standing_in = set(sorted({split.groups[row] for row in train})[::_STAND_IN_EVERY])
+    learnt = [row for row in train if split.groups[row] not in standing_in]
+    return learnt or train, [row for row in train if split.groups[row] in standing_in]
 
 
 def _sample(cohort: Cohort, rows: list[int]) -> Iterator[Pixels]:

@@ -27,6 +27,7 @@ from fibonet.features.regions import RegionExtractor, TsallisRegions
 from fibonet.inference.loading import load_network
 from fibonet.models import Backbone
 from fibonet.models.architecture import Architecture
+from fibonet.models.finder import Finder
 from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.readers.reading import read_slice
 from fibonet.runs.folder import RunFolder, short_names
@@ -34,6 +35,7 @@ from fibonet.storage import PathLike
 
 __all__ = ["FeatureExtractor"]
 
+FINDER = "finder"
 MAX_EXTRACTORS = 100
 _KEPT_IN_MEMORY = 4
 _REGION_IMAGE_SIZE = 250
@@ -45,6 +47,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
 
     Args:
         network: A timm or torchvision name, an `Architecture`, or a run folder or checkpoint of `fit`.
+            `finder` is DINOv2-small, pooled where the shipped finder sees the tumour. It always crops.
         image_size: By default the network's own. A run brings its own preprocessing.
         crop: Keep only the box around the head.
         pretrained: For a name. With false, the weights are random.
@@ -111,19 +114,22 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         self.seen_ = dict(checkpoint.data.sketches)
 
     def _load_architecture(self, architecture: Architecture, device: torch.device, bf16: bool) -> None:
-        name = type(architecture).__name__
+        name, crop = type(architecture).__name__, self.crop
+        if isinstance(architecture, Finder):
+            name, crop = FINDER, True
         if isinstance(architecture, Backbone):
             name = architecture.name if architecture.pretrained else f"{architecture.name} (random)"
         size = self.image_size or architecture.default_size or DEFAULT_SIZE
-        preprocessing = Preprocessing(size, crop=self.crop)
+        preprocessing = Preprocessing(size, crop=crop)
         self.extractor_ = NetworkExtractor(name, architecture, preprocessing, device, bf16)
         self.seen_ = {}
 
     def _architecture(self) -> Architecture:
-        if isinstance(self.network, str):
+        network = Finder() if self.network == FINDER else self.network
+        if isinstance(network, str):
             weights_file = str(Path(self.weights_file).expanduser()) if self.weights_file else None
-            return Backbone(self.network, self.pretrained, weights_file=weights_file)
-        if not isinstance(self.network, Architecture):
+            return Backbone(network, self.pretrained, weights_file=weights_file)
+        if not isinstance(network, Architecture):
             raise FibonetError(
                 f"A {type(self.network).__name__} cannot be the network. "
                 "Give a timm or torchvision name, an Architecture, or a run of `fit`."
@@ -132,7 +138,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
             raise FibonetError(
                 "An Architecture brings its own weights. Leave out pretrained and weights_file."
             )
-        return self.network
+        return network
 
 
 @dataclass(frozen=True)
@@ -175,6 +181,9 @@ class ExtractorSpec:
         """`size` and `crop` are those of the config's `data`, which a run ignores."""
         if self.run:
             return FeatureExtractor(Path(self.run))
+        if self.name == FINDER:
+            options: dict[str, Any] = {"pretrained": self.pretrained, "weights_file": self.weights_file}
+            return FeatureExtractor(Finder(), image_size=self.image_size, **options)
         # Not as a string, which could be taken for a run.
         backbone = Backbone(str(self.name), self.pretrained, weights_file=self.weights_file)
         return FeatureExtractor(backbone, image_size=self.image_size or size, crop=crop)

@@ -76,6 +76,13 @@ def write_report(
     write_text(run.report, page)
 
 
+def write_unscored_report(run: RunFolder, metrics: dict[str, Any], curves: Sequence[Curves]) -> None:
+    """For a model that has learnt every scan."""
+    with figures.house_style():
+        drawn = figures.save_figure(figures.learning_curves(curves), run.figures / "curves")
+    write_text(run.report, render_page("unscored", metrics=metrics, curves=data_uri(drawn, "png")))
+
+
 def _tables(metrics: Mapping[str, Any], part: str) -> list[ScoreTable]:
     """Those that only some methods have: of a vote, a search, or a contest of classifiers."""
     tables = []

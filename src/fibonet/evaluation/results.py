@@ -50,14 +50,18 @@ def describe(data: DataRecord, notes: list[str]) -> dict[str, Any]:
 
 
 def save_result(
-    run: RunFolder, metrics: dict[str, Any], scored_set: ScoredSet, save_predictions: bool = True
+    run: RunFolder, metrics: dict[str, Any], scored_set: ScoredSet | None, save_predictions: bool = True
 ) -> Result:
-    """`scored_set` is the test set's, or the validation set's when there are no test scores."""
+    """`scored_set` is the test set's, or the validation set's without test scores, or None without any."""
     # Here, because matplotlib is slow to import and scores that are only printed need none of it.
-    from fibonet.evaluation.report import write_report
+    from fibonet.evaluation.report import write_report, write_unscored_report
 
-    if save_predictions:
-        scored_set.predictions.save(run.predictions)
-    write_report(run, metrics, scored_set, read_curves(run))
+    predictions = scored_set.predictions if scored_set and save_predictions else None
+    if predictions:
+        predictions.save(run.predictions)
+    if scored_set:
+        write_report(run, metrics, scored_set, read_curves(run))
+    else:
+        write_unscored_report(run, metrics, read_curves(run))
     run.write_metrics(metrics)
-    return Result(metrics, scored_set.predictions if save_predictions else None, run.path)
+    return Result(metrics, predictions, run.path)

@@ -74,6 +74,7 @@ def details(metrics: Mapping[str, Any], part: str) -> list[str]:
     scores, lines = metrics[part], []
     if patients := scores.get("patients"):
         lines.append(f"By patient: {_accuracy(patients)}, on {patients['count']} patients.")
+    lines += _tumour_lines(scores)
     if voters := scores.get("voters"):
         members = {name: rates for name, rates in voters["scores"].items() if name != "vote"}
         alone = (f"{name} {rates['accuracy']:.3f}" for name, rates in members.items())
@@ -123,6 +124,27 @@ def as_latex(rows: Rows) -> str:
 FORMATS = {"text": as_text, "csv": as_csv, "markdown": as_markdown, "latex": as_latex}
 
 
+def _tumour_lines(scores: Mapping[str, Any]) -> list[str]:
+    lines, outlines = [], scores.get("outlines", {})
+    if "dice" in outlines:
+        lines.append(
+            f"Outlines: Dice {_with_interval(outlines['dice'], outlines['intervals']['dice'])} on "
+            f"{outlines['images']['dice']} tumours, of which {outlines['missed']:.1%} are not found."
+        )
+    if "false_alarm" in outlines:
+        count = outlines["images"]["false_alarm"]
+        lines.append(
+            f"A tumour is outlined on {outlines['false_alarm']:.1%} of the {count} scans without one."
+        )
+    if blanked := scores.get("tumour_blanked"):
+        remaining = _with_interval(blanked["accuracy"], blanked["interval"])
+        lines.append(
+            f"With the tumour blanked, the accuracy on {blanked['images']} images goes from "
+            f"{blanked['accuracy_unblanked']:.3f} to {remaining}."
+        )
+    return lines
+
+
 def _validation_gap(metrics: Mapping[str, Any]) -> str | None:
     """Why the validation accuracy is not the one that training showed for the same epoch."""
     training = metrics.get("training", {})
@@ -139,8 +161,11 @@ def _validation_gap(metrics: Mapping[str, Any]) -> str | None:
 
 
 def _accuracy(scores: Mapping[str, Any]) -> str:
-    interval = scores.get("intervals", {}).get("accuracy")
-    return f"{scores['accuracy']:.3f}" + (f" (95% interval {span(interval)})" if interval else "")
+    return _with_interval(scores["accuracy"], scores.get("intervals", {}).get("accuracy"))
+
+
+def _with_interval(value: float, interval: Sequence[float] | None) -> str:
+    return f"{value:.3f}" + (f" (95% interval {span(interval)})" if interval else "")
 
 
 def _columns(rows: Rows) -> list[str]:

@@ -43,7 +43,7 @@ class Checkpoint:
     """A network and what it was trained on.
 
     Attributes:
-        temperature: None until a run finishes, and in format 1.
+        temperature: None until a run finishes, without a validation set, and in format 1.
         probe: For a finished network of the user's own, its `checked_probe`.
     """
 
@@ -74,7 +74,7 @@ def checkpoint_entries(
     }
 
 
-def finished(checkpoint: Checkpoint, temperature: float, probe: list[float] | None) -> Checkpoint:
+def finished(checkpoint: Checkpoint, temperature: float | None, probe: list[float] | None) -> Checkpoint:
     """Writes both into the checkpoint's file."""
     stored = torch.load(checkpoint.file, map_location="cpu", weights_only=True)
     stored["fibonet"] |= formats.CHECKPOINT.header() | {"temperature": temperature, "probe": probe}

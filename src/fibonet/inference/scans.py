@@ -1,6 +1,7 @@
 """A model of scans that knows its training data, and so can be scored."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from fibonet.data.record import DataRecord
 from fibonet.evaluation.results import Result
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.features.extractor import Extractor, OrientedScan
+from fibonet.inference.findings import findings_of
 from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
 from fibonet.inference.scoring import Training, score_scans, training_rows
 from fibonet.inference.slices import Readings, read_and_predict, slice_and_volume_answers
@@ -80,7 +82,14 @@ class ScanPredictor(Predictor):
         return score_scans(self, request)
 
     def scored_set(self, cohort: Cohort, rows: list[int], training: Training) -> ScoredSet:
-        return ScoredSet.of(cohort, rows, self.classes, self.predict_rows(cohort, rows), training)
+        return self.scored_set_of(self.predict_rows(cohort, rows), cohort, rows, training)
+
+    def scored_set_of(
+        self, probabilities: Probabilities, cohort: Cohort, rows: list[int], training: Training
+    ) -> ScoredSet:
+        """For its answers on `rows`, where they are at hand."""
+        findings = [] if self.extractors else findings_of(self, cohort, rows)
+        return replace(ScoredSet.of(cohort, rows, self.classes, probabilities, training), findings=findings)
 
     def held_out(self, part: str, cohort: Cohort) -> tuple[ScoredSet, dict[str, Any]]:
         """Its answers on a part of its own split, and any further entries for `metrics.json`."""

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fibonet.data.cohort import Cohort
 from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
-from fibonet.data.splitting.splits import save_split
+from fibonet.data.splitting.splits import EVERY_SCAN, save_split
 from fibonet.errors import FibonetError
 from fibonet.evaluation.external import prepare_external
 from fibonet.evaluation.results import Result, describe, save_result
@@ -47,6 +47,8 @@ def score_scans(predictor: ScanPredictor, request: ScoreRequest) -> Result:
         cohort, rows, metrics["split"] = prepare_external(part, data, cohort, class_map, own_data)
         metrics["notes"] = cohort.manifest.notes
         scored_set = predictor.scored_set(cohort, rows, training_rows(data, "test", own_data))
+    elif data.split["kind"] == EVERY_SCAN:
+        raise FibonetError(f"{request.run} has learnt all of its scans. Give other data as --data.root.")
     elif request.class_map:
         raise FibonetError("data.class_map is for other data. Leave it out, or give another --data.root.")
     else:
@@ -68,7 +70,10 @@ def score_scans(predictor: ScanPredictor, request: ScoreRequest) -> Result:
 def _limits(predictor: ScanPredictor, own_split: bool) -> list[str]:
     notes = []
     if not predictor.is_calibrated:
-        notes.append("The probabilities are not calibrated: the run is unfinished, or from fibonet 0.1.")
+        notes.append(
+            "The probabilities are not calibrated: the run is unfinished, had no validation set, or is from "
+            "fibonet 0.1."
+        )
     if own_split and predictor.data.split_has_earlier_groups:
         notes.append("The split was drawn by an earlier grouping rule, which kept fewer relatives together.")
     return notes

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
+from fibonet.errors import FibonetError
 from fibonet.models.architecture import Architecture
 from fibonet.models.backbone import Backbone
 from fibonet.models.locator import LocatingNet, Locator
 
+SHIPPED = "shipped"
 BACKBONE = Backbone("vit_small_patch14_reg4_dinov2.lvd142m", frozen=True)
 SIZE = 224
 # The entry of the weights' file that has a sketch of each scan that it learnt from.
@@ -33,7 +35,13 @@ class Finder(Architecture):
         return self.assemble(num_classes, SIZE)
 
     def assemble(self, num_classes: int, image_size: int, blank: bool = False) -> LocatingNet:
-        body = BACKBONE.assemble(num_classes, image_size, blank)
+        try:
+            body = BACKBONE.assemble(num_classes, image_size, blank)
+        except FibonetError as error:
+            raise FibonetError(
+                f"The finder needs the weights of {BACKBONE.name}, which could not be fetched. Check the "
+                "connection, or do without it: --finder null."
+            ) from error
         network = LocatingNet(body, [_TOKENS], _WIDTH, image_size, dropout=0.0)
         if not blank:
             weights = load_file(_FILE)

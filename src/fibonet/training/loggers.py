@@ -31,6 +31,8 @@ def wandb_loggers(trainer: Trainer) -> list[WandbLogger]:
 
 def log_scores(trainer: Trainer, part: str, scores: dict[str, Any]) -> None:
     numbers = {f"final/{part}/{name}": value for name, value in scores.items() if isinstance(value, float)}
+    if "dice" in scores.get("outlines", {}):
+        numbers[f"final/{part}/dice"] = scores["outlines"]["dice"]
     for logger in trainer.loggers:
         logger.log_metrics(numbers, step=trainer.global_step)
         logger.save()

@@ -49,9 +49,10 @@ def hold_out(data: ScanDataModule, trained_on: DataRecord, part: str) -> None:
     data.adopt(trained_on.preprocessing)
     cohort, keys = data.cohort, trained_on.keys["val" if part == "val" else "test"]
     rows = cohort.rows_with(keys)
-    if len(rows) < len(keys) and part == "predict":
+    is_own_split = 0 < len(keys) <= len(rows)
+    if not is_own_split and part == "predict":
         rows = list(range(len(cohort.keys)))
-    elif len(rows) < len(keys):
+    elif not is_own_split:
         cohort, rows, split = prepare_external(part, trained_on, cohort, {}, None)
         log.warning("These are not the model's own scans. %s", " ".join(split["caveats"]))
     data.held_out[part] = HeldOut(rows, class_numbers(cohort.manifest, trained_on.classes))

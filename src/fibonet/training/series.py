@@ -102,8 +102,8 @@ def _scored_set(
 ) -> ScoredSet:
     rows = split.rows(part)
     training = cohort, split.rows(*learnt_parts(part, metrics["training"].get("refit", False)))
-    # The file has no answers of a vote's members.
-    if part == "test" and member.predictions.exists() and "voters" not in metrics[part]:
+    is_all_in_file = metrics[part].keys().isdisjoint({"voters", "outlines", "tumour_blanked"})
+    if part == "test" and member.predictions.exists() and is_all_in_file:
         stored = Predictions.load(member.predictions)
         if stored.paths == [cohort.manifest.scans[row].path for row in rows]:
             return ScoredSet.of(cohort, rows, stored.classes, stored.probabilities, training)

@@ -17,7 +17,7 @@ from fibonet.data.splitting.splits import save_split
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated, fit_temperature
 from fibonet.evaluation.results import Result, announce, describe, save_result
-from fibonet.evaluation.scoring import ScoredSet, score
+from fibonet.evaluation.scoring import score
 from fibonet.inference.checkpoint import Checkpoint, finished, preprocessing_version, read_checkpoint
 from fibonet.inference.network import NetworkPredictor
 from fibonet.runs.folder import RunFolder
@@ -25,6 +25,7 @@ from fibonet.runs.history import read_curves
 from fibonet.runs.predictions import Probabilities, RepeatAndFold
 from fibonet.storage import PathLike, require_outside
 from fibonet.training.classifier import Classifier
+from fibonet.training.finder import outline_training_scans
 from fibonet.training.launch import fit_in_new_process, names_forking, would_fork
 from fibonet.training.loggers import interruptible, isolated_training, log_scores, logging_to, quiet_lightning
 from fibonet.training.series import run_series
@@ -115,6 +116,7 @@ class _Job:
     trainer: Trainer
     stored: Checkpoint | None
     started: float
+    finder: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, config: FitConfig, run: RunFolder) -> _Job:
@@ -140,7 +142,7 @@ class _Job:
         run, data, trainer, settings = self.run, self.data, self.trainer, self.config.values
         with quiet_lightning():
             self._prepare()
-            notes = [*data.manifest.notes, *data.split.notes]
+            notes = [*data.manifest.notes, *data.split.notes, *(data.masks.notes if data.gives_masks else ())]
             announce(data.record, notes)
             self._require_epochs_left()
             run.write_config(self.config.to_yaml())
@@ -155,16 +157,19 @@ class _Job:
                 # There is no best epoch when validation never ran.
                 kept = settings.keep if run.checkpoint(settings.keep).exists() else "last"
                 predictor, on_validation, epochs = _calibrate(run, kept, data, trainer)
-                metrics = describe(data.record, notes)
+                metrics, scored_set = describe(data.record, notes), None
                 for part in ("val", "test") if settings.score_test else ("val",):
-                    rows, training = data.split.rows(part), (data.cohort, data.split.rows("train"))
-                    probabilities = (
-                        on_validation if part == "val" else predictor.predict_rows(data.cohort, rows)
-                    )
-                    scored_set = ScoredSet.of(data.cohort, rows, predictor.classes, probabilities, training)
-                    metrics[part] = score(scored_set)
-                    log_scores(trainer, part, metrics[part])
+                    if rows := data.split.rows(part):
+                        training = data.cohort, data.split.rows("train")
+                        answers = (
+                            on_validation if part == "val" else predictor.predict_rows(data.cohort, rows)
+                        )
+                        scored_set = predictor.scored_set_of(answers, data.cohort, rows, training)
+                        metrics[part] = score(scored_set)
+                        log_scores(trainer, part, metrics[part])
         metrics |= {"checkpoint": kept} | self._describe_training(predictor.checkpoint, epochs)
+        if self.finder:
+            metrics["finder"] = self.finder
         return save_result(run, metrics, scored_set, save_predictions=settings.score_test)
 
     def _prepare(self) -> None:
@@ -176,9 +181,20 @@ class _Job:
                 data.split = stored.data.restore_split(data.cohort)
         if teacher := config.values.teacher:
             Teacher(Path(teacher), self.trainer.strategy.root_device).teach(data, resumed=bool(stored))
+        if config.values.finder and config.values.model.locate is not False:
+            device = self.trainer.strategy.root_device
+            self.finder = outline_training_scans(config.values.finder, data, device)
+        if not data.split.rows("val"):
+            self._require_no_validation_metric()
         if "optimizer" in self.model.replacements:
             log.info("--optimizer takes the place of model.optimizer, model.lr and model.weight_decay.")
         self.model.prepare_training(data, stored)
+
+    def _require_no_validation_metric(self) -> None:
+        monitors = [getattr(callback, "monitor", None) for callback in self.trainer.callbacks]  # type: ignore[attr-defined]
+        for monitor in [*monitors, self.config.values.get("lr_scheduler.init_args.monitor")]:
+            if str(monitor).startswith("val/"):
+                raise FibonetError(f"There is no {monitor} without validation scans. Monitor train/loss.")
 
     def _require_epochs_left(self) -> None:
         if (stored := self.stored) and (most := self.trainer.max_epochs) is not None:
@@ -224,7 +240,9 @@ def _calibrate(
             predictor = predictors[which] = NetworkPredictor(checkpoint, trainer.strategy.root_device)
             if checkpoint.epochs not in logits:
                 logits[checkpoint.epochs] = predictor.logits(data.scans.images(row) for row in rows)
-            temperature = fit_temperature(logits[checkpoint.epochs], data.targets[rows], groups)
+            temperature = (
+                fit_temperature(logits[checkpoint.epochs], data.targets[rows], groups) if rows else None
+            )
             predictor.checkpoint = finished(checkpoint, temperature, predictor.probe)
     chosen = predictors[kept].checkpoint
     return predictors[kept], calibrated(logits[chosen.epochs], chosen.temperature or 1.0), max(logits)

@@ -150,7 +150,10 @@ class _Deal[Part]:
 
 def _shares(val: float, test: float) -> dict[str, float]:
     if not (val > 0 and test > 0 and val + test < 1):
-        raise FibonetError("data.val_fraction and data.test_fraction must be above 0, and sum to under 1.")
+        raise FibonetError(
+            "data.val_fraction and data.test_fraction must be above 0, and sum to under 1. "
+            "To train on every scan, set both to 0."
+        )
     return {"train": 1 - val - test, "test": test, "val": val}
 
 

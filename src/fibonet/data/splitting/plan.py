@@ -12,7 +12,7 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.copies import copy_pairs
 from fibonet.data.grouping.fingerprints import are_copies
 from fibonet.data.splitting.drawing import draw_fold, draw_split
-from fibonet.data.splitting.splits import Split, SplitMethod, load_split
+from fibonet.data.splitting.splits import EVERY_SCAN, Split, SplitMethod, load_split
 from fibonet.errors import FibonetError
 
 MAX_SERIES_RUNS = 1000
@@ -53,6 +53,15 @@ class SplitPlan:
             raise FibonetError(f"data.repeats × data.folds must be from 1 to {MAX_SERIES_RUNS}.")
         if self.file and self.folds:
             raise FibonetError("data.split_file fixes the test set. Leave out either it or data.folds.")
+        if self.uses_every_scan and (self.file or self.folds or self.repeats > 1 or self.method == "given"):
+            raise FibonetError(
+                "With data.val_fraction and data.test_fraction 0, one model learns every scan. Leave out "
+                "data.split_file, data.folds, data.repeats and `data.split given`."
+            )
+
+    @property
+    def uses_every_scan(self) -> bool:
+        return self.val_fraction == self.test_fraction == 0
 
     @property
     def is_series(self) -> bool:
@@ -74,6 +83,9 @@ class SplitPlan:
 
     def _draw(self, cohort: Cohort) -> Split:
         manifest, groups = cohort.manifest, cohort.groups
+        if self.uses_every_scan:
+            parts = ["excluded" if scan.split == "excluded" else "train" for scan in manifest.scans]
+            return Split(manifest, groups, parts, EVERY_SCAN)
         if self.file:
             return load_split(manifest, groups, Path(self.file))
         shares, pooled = (self.val_fraction, self.test_fraction), is_public_four_class_set(cohort)

@@ -20,6 +20,8 @@ from fibonet.tables import read_table, write_table
 
 PARTS = ("train", "val", "test")
 COLUMNS = ("path", "label", "group", "split")
+# The kind of split that holds nothing out.
+EVERY_SCAN = "all"
 SplitMethod = Literal["grouped", "random", "given"]
 
 
@@ -28,7 +30,7 @@ class Split:
     """The group and the part (train, val, test or excluded) of each scan of a manifest.
 
     Attributes:
-        kind: grouped, random, given or file.
+        kind: grouped, random, given, file or `EVERY_SCAN`.
         needs_two_tested: A fold may test one class, as its series tests the others.
     """
 
@@ -48,7 +50,7 @@ class Split:
                 f"{where}: no training image is left for {some(untrained)}. Check that it has one name "
                 "throughout, and training scans of other patients than those in validation and test."
             )
-        empty = [part for part in PARTS if part not in self.parts]
+        empty = [part for part in PARTS if part not in self.parts and self.kind != EVERY_SCAN]
         tested = len(classes) - len(self.classes_missing_from("test"))
         if empty or (tested < 2 and self.needs_two_tested):
             fault = f"the {empty[0]} set would be empty" if empty else "only one class could be tested"
@@ -115,7 +117,10 @@ def summarise(splits: Sequence[Split], keys: list[str], series: str = "") -> Spl
     caveats = []
     if split.manifest.synthetic:
         caveats.append("These are synthetic phantoms. The score says nothing about real scans.")
-    if related or split.kind == "random":
+    if split.kind == EVERY_SCAN:
+        untested = unvalidated = []
+        caveats.append("No scan was held out, so there is no score, and the probabilities are uncalibrated.")
+    elif related or split.kind == "random":
         caveats.append(
             f"The score is inflated by related scans: {related} of {images['test']} test images "
             "have a copy, a neighbouring slice or their patient in training."
@@ -132,6 +137,7 @@ def summarise(splits: Sequence[Split], keys: list[str], series: str = "") -> Spl
     description = {
         "grouped": f"leak-aware split, {together} kept together",
         "given": f"given test set, {together} kept apart from it",
+        EVERY_SCAN: "every scan is trained on",
         "random": "random split, as in the papers",
         "file": "split from a file" + ("" if related else f", {together} kept together"),
     }[split.kind]

@@ -1,0 +1,97 @@
+"""Compare recipes by paired scores on grouped validation folds. The test set of split seed 0 stays out.
+
+python scripts/choose_recipe.py DATA/cheng plain-96 locator-96 locator-128
+"""
+
+import argparse
+import statistics
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from finishing import finished_run
+
+import fibonet
+from fibonet.cli.main import keep_freed_memory
+from fibonet.data.splitting.drawing import deal_folds
+from fibonet.data.splitting.splits import save_split
+from fibonet.evaluation.metrics import sign_flip_p
+from fibonet.evaluation.wording import as_markdown
+
+
+def recipe(size: int, epochs: int, crop: bool = True, **model: Any) -> dict[str, Any]:
+    settings = {"data.image_size": size, "data.crop": crop, "trainer.max_epochs": epochs}
+    return settings | {f"model.{name}": value for name, value in model.items()}
+
+
+def backbone(name: str) -> dict[str, Any]:
+    return {"class_path": "fibonet.models.Backbone", "init_args": {"name": name}}
+
+
+RESNET = backbone("resnet18.a1_in1k")
+RECIPES = {
+    "plain-96": recipe(96, 30, crop=False, locate=False),
+    "locator-96": recipe(96, 30),
+    "locator-128": recipe(128, 30),
+    "locator-128-uncropped": recipe(128, 30, crop=False),
+    "resnet-160-adamw": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
+    "resnet-160-muon": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="muon"),
+}
+
+
+def write_folds(root: str, folds: int, folder: Path) -> tuple[list[Path], dict[str, int]]:
+    """A split file for each fold, and each scan's group by its path."""
+    data = fibonet.ScanDataModule(root, image_size=32)
+    split, scans = data.split, data.manifest.scans
+    rows = split.rows("train", "val")
+    dealt = deal_folds([scans[row].label for row in rows], [split.groups[row] for row in rows], folds, seed=0)
+    files = [folder / f"fold-{fold}-of-{folds}.csv" for fold in range(1, folds + 1)]
+    for fold, file in enumerate(files, start=1):
+        parts = list(split.parts)
+        for row, number in zip(rows, dealt, strict=True):
+            parts[row] = "val" if number == fold else "train"
+        save_split(file, data.manifest, split.groups, parts)
+    return files, {scan.path: group for scan, group in zip(scans, split.groups, strict=True)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root")
+    parser.add_argument("recipes", nargs="+", choices=RECIPES, help="each is tested against the first")
+    parser.add_argument("--folds", type=int, default=3)
+    parser.add_argument("--only", type=int, nargs="+", help="these folds alone")
+    parser.add_argument("--output", type=Path, default=Path("runs/recipes"))
+    options = parser.parse_args()
+    keep_freed_memory()
+
+    files, groups = write_folds(options.root, options.folds, options.output)
+    files = [files[fold - 1] for fold in options.only] if options.only else files
+    rows, first = [], None
+    for name in options.recipes:
+        results = []
+        for file in files:
+            # The last epoch, as the best would be chosen on the scans that score it.
+            fixed = {"data.split_file": file, "keep": "last", "score_test": False, "gradcam.scans": 0}
+            folder = options.output / name / file.stem
+            results.append(
+                fibonet.validate(finished_run(None, folder, options.root, 0, **RECIPES[name] | fixed).path)
+            )
+        right = np.concatenate([result.predictions.right for result in results]).astype(int)
+        first = right if first is None else first
+        paths = [path for result in results for path in result.predictions.paths]
+        outlines = [result.metrics["val"].get("outlines") for result in results]
+        rows.append(
+            {
+                "recipe": name,
+                "accuracy": float(right.mean()),
+                "By fold": " ".join(f"{result.metrics['val']['accuracy']:.3f}" for result in results),
+                "p": sign_flip_p(right - first, [groups[path] for path in paths]),
+                "Dice": statistics.fmean(scores["dice"] for scores in outlines) if all(outlines) else None,
+                "Dice by fold": " ".join(f"{scores['dice']:.3f}" for scores in outlines if scores),
+            }
+        )
+    print(as_markdown(rows))
+
+
+if __name__ == "__main__":
+    main()

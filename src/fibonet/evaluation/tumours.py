@@ -1,0 +1,53 @@
+"""What tumour masks tell of a model: how well it outlines, and how it answers without the tumour."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibonet.evaluation.metrics import accuracy_interval, mean_interval
+
+
+class Finding(NamedTuple):
+    """For one scan. A field is None where it does not apply.
+
+    Attributes:
+        dice, peak_in_tumour, missed: For a locator, on a scan whose mask marks a tumour.
+        false_alarm: Whether a locator finds a tumour on a scan that has none.
+        right_when_blanked: Whether the class is right once the tumour is blanked.
+    """
+
+    dice: float | None = None
+    peak_in_tumour: bool | None = None
+    missed: bool | None = None
+    false_alarm: bool | None = None
+    right_when_blanked: bool | None = None
+
+
+def tumour_scores(
+    findings: Sequence[Finding], right: NDArray[np.bool_], groups: Sequence[int]
+) -> dict[str, Any]:
+    """The entries `outlines` and `tumour_blanked` of a set's scores, where they apply."""
+
+    def known(name: str) -> tuple[list[int], NDArray[Any], list[int]]:
+        rows = [row for row, finding in enumerate(findings) if getattr(finding, name) is not None]
+        return rows, np.array([getattr(findings[row], name) for row in rows]), [groups[row] for row in rows]
+
+    scores: dict[str, Any] = {}
+    for name in ("dice", "peak_in_tumour", "missed", "false_alarm"):
+        rows, values, their_groups = known(name)
+        if rows:
+            outlines = scores.setdefault("outlines", {"images": {}, "intervals": {}})
+            interval = mean_interval if name == "dice" else accuracy_interval
+            outlines[name], outlines["images"][name] = float(values.mean()), len(rows)
+            outlines["intervals"][name] = interval(values, their_groups)
+    rows, values, their_groups = known("right_when_blanked")
+    if rows:
+        scores["tumour_blanked"] = {
+            "images": len(rows),
+            "accuracy": float(values.mean()),
+            "interval": accuracy_interval(values, their_groups),
+            "accuracy_unblanked": float(right[rows].mean()),
+        }
+    return scores

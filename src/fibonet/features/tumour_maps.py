@@ -1,0 +1,50 @@
+"""A locator's maps of where the tumour is, as vectors, so that the cache of features keeps them."""
+
+import math
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+import torch.nn.functional as F
+
+from fibonet.data.cohort import Cohort
+from fibonet.data.grouping.fingerprints import are_copies
+from fibonet.data.grouping.similarity import Vectors
+from fibonet.data.outlines import TumourMap
+from fibonet.data.preprocessing import Pixels
+from fibonet.features.embedding import NetworkExtractor
+from fibonet.models.architecture import as_input
+from fibonet.models.locator import LocatingNet
+
+# A locator has one logit for each 4 × 4 pixels, so the smaller map loses nothing.
+_SHRINKING = 4
+
+
+@dataclass
+class MapExtractor(NetworkExtractor):
+    """For a network that has a locator."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.key += "-maps"
+
+    def embed(self, images: Pixels) -> Vectors:
+        with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+            _, logits = cast(LocatingNet, self.network).locate(
+                as_input(torch.from_numpy(images).to(self.device))
+            )
+        return F.avg_pool2d(logits.sigmoid()[:, None], _SHRINKING, ceil_mode=True).flatten(1).cpu().numpy()
+
+
+def as_map(vector: Vectors) -> TumourMap:
+    return vector.reshape(math.isqrt(len(vector)), -1)
+
+
+def count_learnt(cohort: Cohort, tested: list[int], sketches: list[str]) -> tuple[int, list[str]]:
+    """How many test scans a finder has learnt from, by its `sketches`; and a note, if there are any."""
+    count = int(are_copies(cohort.thumbnails[tested], sketches).sum()) if tested else 0
+    note = (
+        f"The finder has learnt the masks of {count} of the {len(tested)} test scans, which may flatter "
+        "the scores."
+    )
+    return count, [note] if count else []
