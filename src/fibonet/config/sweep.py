@@ -18,7 +18,7 @@ from fibonet.training.teacher import teacher_folder
 
 log = logging.getLogger(__name__)
 
-_METRICS = ("val/accuracy", "val/loss", *(f"final/val/{name}" for name in AVERAGES))
+_METRICS = ("val/accuracy", "val/loss", "val/dice", *(f"final/val/{name}" for name in AVERAGES))
 _DATA_SETTINGS = [f"data.{name}" for name in (*SOURCE_SETTINGS, *SPLIT_SETTINGS, "repeats")]
 _NOT_SWEPT = {"data", "output", "ckpt_path", "score_test", "teacher", *_DATA_SETTINGS}
 
@@ -51,6 +51,8 @@ class SweepConfig:
                 "A sweep's trials start afresh on one split, so that none is chosen on another's test set. "
                 "Leave out data.folds, data.repeats and ckpt_path."
             )
+        if not self.shared.values.data.val_fraction:
+            raise FibonetError("A sweep chooses on validation scans. Set data.val_fraction above 0.")
         if self.shared.values.trainer.fast_dev_run:
             raise FibonetError("A sweep needs scores. Leave out trainer.fast_dev_run, or try it with `fit`.")
         require_one_device(self.shared, "A sweep", "Set --trainer.devices 1")
@@ -95,7 +97,7 @@ def _require_fair(plan: SweepPlan) -> None:
     if plan.metric not in _METRICS:
         raise FibonetError(
             f"{plan.metric} is not a validation metric. Use final/val/accuracy, another score under "
-            "final/val/, val/accuracy or val/loss."
+            "final/val/, val/accuracy, val/loss or val/dice."
         )
     if fixed := [name for name in plan.parameters if name in _NOT_SWEPT]:
         raise FibonetError(

@@ -121,7 +121,7 @@ def _score(run: RunFolder, config: SweepConfig) -> float:
     if name.startswith("final/"):
         score = metrics["val"][name.removeprefix("final/val/")]
     else:
-        score = list(read_curves(run)[0][name].values())[-1]
+        score = next(reversed(read_curves(run)[0].get(name, {}).values()), None)
     if score is None or not math.isfinite(score):
         raise FibonetError(f"{name} is not defined for this run.")
     return score
