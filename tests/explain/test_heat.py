@@ -13,6 +13,7 @@ from fibonet.explain.heat import Explainer
 from fibonet.models import Backbone, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
 from fibonet.models.grids import NoGrid
+from fibonet.models.locator import Located
 
 BASELINES = [
     "vgg16",
@@ -27,6 +28,7 @@ BASELINES = [
 ]
 OTHERS = {
     "default": Fibonacci(),
+    "located": Located.around(Fibonacci(), 64),
     "light": Fibonacci(blocks=6, light=True),
     "vit": Backbone("vit_tiny_patch16_224", pretrained=False),
     "swin": Backbone("swin_s3_tiny_224", pretrained=False),
@@ -72,9 +74,18 @@ def test_every_shipped_network_has_a_map_that_follows_the_class_and_the_weights(
     assert np.abs(maps() - by_class).max() > 0.1
 
 
+def blurred(maps, deviation):
+    """By a Gaussian, with the edges mirrored."""
+    reach, side = round(4 * deviation), maps.shape[-1]
+    kernel = np.exp(-((np.arange(-reach, reach + 1) / deviation) ** 2) / 2)
+    padded = np.pad(np.eye(side), ((0, 0), (reach, reach)), "symmetric")
+    matrix = np.stack([np.convolve(row, kernel / kernel.sum(), "valid") for row in padded])
+    return torch.from_numpy(matrix.T @ maps.numpy() @ matrix)
+
+
 @pytest.mark.parametrize("layer", ["blocks.1", "blocks.2.0.0", "blocks.5"])
 @pytest.mark.parametrize("method", ["Grad-CAM", "hirescam", "LayerCAM"])
-def test_the_maps_are_those_of_plain_autograd(method, layer):
+def test_the_maps_are_those_of_plain_autograd_blurred_by_half_a_cell(method, layer):
     network, images, kept = settled(Fibonacci(blocks=6), 64), scans(64), []
     maps = Explainer(network, 64, method, layer).explain(images, range(len(images)))
 
@@ -84,8 +95,16 @@ def test_the_maps_are_those_of_plain_autograd(method, layer):
     weights = {"Grad-CAM": gradient.mean((2, 3), True), "hirescam": gradient, "LayerCAM": gradient.relu()}
     heat = (weights[method] * kept[0]).sum(1, True).relu()
     heat = F.interpolate(heat, 64, mode="bilinear")[:, 0].detach()
+    heat = blurred(heat, max(32 / kept[0].shape[-1], 1.6))
     heat -= heat.amin((1, 2), True)
     np.testing.assert_allclose(maps, heat / heat.amax((1, 2), True).clamp(min=1e-12), atol=2e-3)
+
+
+def test_a_fine_layers_map_has_no_speckle():
+    noise = np.random.default_rng(0).integers(256, size=(2, 64, 64), dtype=np.uint8)
+    maps = Explainer(settled(Fibonacci(blocks=6), 64), 64, layer="blocks.0.0.0").explain(noise, [0, 1])
+    assert (maps.min(), maps.max()) == (0, 1)
+    assert np.corrcoef(maps[:, 1:].ravel(), maps[:, :-1].ravel())[0, 1] > 0.9
 
 
 def test_it_works_where_grad_cam_alone_fails_and_leaves_the_network_as_it_was():

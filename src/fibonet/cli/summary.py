@@ -46,19 +46,29 @@ def print_result(result: Result) -> None:
 
 
 def print_explanation(explanation: Explanation) -> None:
+    def table(kind: str, scores_by_name: dict[str, dict], headings: dict[str, str]) -> str:
+        rows = []
+        for name, scores in scores_by_name.items():
+            rows.append({kind: name})
+            for key, interval in scores["intervals"].items():
+                heading, (low, high) = headings.get(key, key), interval or (None, None)
+                rows[-1] |= {heading: scores[key], f"{heading}_low": low, f"{heading}_high": high}
+        return as_text(rows)
+
     summary = explanation.summary
     target = summary["class"] or "their predicted classes"
     print(f"Explained {summary['images']} {summary['scans']} scans with {summary['method']}, for {target}.")
     for run, layer in summary["layers"].items():
         print(f"  {one_line(run)}: layer {layer}")
     if found := summary["localisation"]:
-        rows = []
-        for name, scores in (*found["runs"].items(), ("Centre of the image", found["centre"])):
-            rows.append({"map": name})
-            for key, interval in scores["intervals"].items():
-                low, high = interval or (None, None)
-                rows[-1] |= {key: scores[key], f"{key}_low": low, f"{key}_high": high}
-        print(f"On the {found['images']} scans with a tumour mask:", as_text(rows), sep="\n")
+        print(f"On the {found['images']} scans with a tumour mask:")
+        print(table("map", found["runs"] | {"Centre of the image": found["centre"]}, {}))
+    if found := summary["outlines"]:
+        print("The found outline against the mask:", table("run", found["runs"], {}), sep="\n")
+    if found := summary["faithfulness"]:
+        headings = {"fall_hottest": "Hottest", "fall_random": "Random", "fall_difference": "Difference"}
+        print(f"Fall of the class's probability when a region of {found['blanked_share']:.0%} is blanked:")
+        print(table("run", found["runs"], headings))
     print(f"Files: {explanation.folder} (start with overview.png)")
 
 

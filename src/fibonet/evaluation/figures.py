@@ -47,12 +47,12 @@ _CURVE_COLUMNS = {
     "accuracy": {"train": "train/accuracy", "val": "val/accuracy"},
 }
 # A sheet of pictures, in pixels where no other unit is named.
-TILE = 256
-_TILE_INCHES = 1.1
-_GAP = 8
-_CAPTION = 84
+# They are saved pixel for pixel, as resampling would make thin outlines jagged.
+TILE = 330
+_GAP = 10
+_CAPTION = 116
 _CAPTION_LETTERS = 25
-_TITLE_INCHES, _BAR_INCHES = 0.3, 0.45
+_TITLE_INCHES, _BAR_INCHES = 0.3, 0.3
 _SHEET_COLUMNS = 6
 
 
@@ -191,8 +191,16 @@ def tile(picture: Image.Image, side: int) -> Image.Image:
     return ImageOps.pad(picture.convert("RGB"), (side, side), Image.Resampling.BILINEAR)
 
 
-def sheet(sets: Sequence[Sequence[Panel]], title: str, heat_colours: str | None = None) -> Figure:
-    """Each set, such as a scan and its overlays, stays in one row. Short sets share a row."""
+def sheet(
+    sets: Sequence[Sequence[Panel]],
+    title: str,
+    heat_colours: str | None = None,
+    lines: Mapping[str, str] | None = None,
+) -> Figure:
+    """Each set, such as a scan and its overlays, stays in one row. Short sets share a row.
+
+    `heat_colours` is the colour map for a colour bar, and `lines` has the colour of each line in a legend.
+    """
     size = len(sets[0])
     rows = -(-len(sets) // max(1, _SHEET_COLUMNS // size))
     columns = size * -(-len(sets) // rows)
@@ -200,8 +208,8 @@ def sheet(sets: Sequence[Sequence[Panel]], title: str, heat_colours: str | None 
     across, down = TILE + _GAP, TILE + _CAPTION
     mosaic = Image.new("RGB", (columns * across, -(-len(panels) // columns) * down), "white")
 
-    width, height = (side * _TILE_INCHES / TILE for side in mosaic.size)
-    bar = _BAR_INCHES if heat_colours else 0
+    width, height = (side / _DPI for side in mosaic.size)
+    bar = _BAR_INCHES if heat_colours or lines else 0
     whole = height + _TITLE_INCHES + bar
     figure = Figure((width, whole))
     # One Axes for all: making one for each picture takes longer than the heat maps do.
@@ -214,10 +222,16 @@ def sheet(sets: Sequence[Sequence[Panel]], title: str, heat_colours: str | None 
     axes.imshow(np.asarray(mosaic), interpolation="none")
     axes.set_axis_off()
     figure.text(0.5, 1 - _TITLE_INCHES / 2 / whole, one_line(title), ha="center", va="center")
+    # The legend and the colour bar meet in the middle. A colour bar alone is centred.
+    if lines:
+        handles = [Line2D([], [], color=colour, linewidth=1.2) for colour in lines.values()]
+        corner = 0.5 - 0.35 / width, 0.2 / whole
+        figure.legend(handles, list(lines), loc="center right", bbox_to_anchor=corner, fontsize=6)
     if heat_colours:
-        scale = figure.add_axes((0.5 - 0.8 / width, 0.3 / whole, 1.6 / width, 0.07 / whole))
+        start = 0.5 - (0.2 if lines else 0.6) / width
+        scale = figure.add_axes((start, 0.22 / whole, 1.2 / width, 0.07 / whole))
         figure.colorbar(ScalarMappable(cmap=heat_colours), scale, orientation="horizontal", ticks=[])
-        scale.set_xlabel("Heat, from each map's least to its most", size=6)
+        scale.set_xlabel("Heat, each map's least to most", size=6)
     return figure
 
 

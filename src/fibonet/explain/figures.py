@@ -1,33 +1,25 @@
-"""Heat maps laid over the scans that they explain: one at a time, in a strip, or on sheets."""
+"""Several scans with their outlines and heat maps: in a strip, or on sheets."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import torch
-from matplotlib import colormaps
 from PIL import Image
 
 from fibonet.data.manifests.catalogue import english_names
+from fibonet.data.manifests.masks import Mask
 from fibonet.data.preprocessing import Pixels
 from fibonet.evaluation.figures import TILE, Panel, house_style, save_figure, sheet, tile
-from fibonet.explain.heat import HeatMap
 from fibonet.explain.methods import METHODS
+from fibonet.explain.overlays import FOUND_OUTLINE, NOTHING_FOUND, enlarged, outline_legend, outlined, overlay
 from fibonet.explain.scans import Subject
 from fibonet.explain.viewing import View, Viewer, Viewing
 from fibonet.models import Avg2MaxPool
+from fibonet.readers.base import UnreadableImage
 
-_COLOUR_MAP = "turbo"
-_MOST_OPACITY = 0.6
-_LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
-# Cold places stay clear, so that the anatomy shows.
-_TINTS = colormaps[_COLOUR_MAP](_LEVELS, alpha=_MOST_OPACITY * _LEVELS**0.5, bytes=True)
 _AVG2MAX_SCANS = 3
-
-
-def overlay(scan: Pixels, heat: HeatMap) -> Image.Image:
-    tint = Image.fromarray(_TINTS[np.rint(heat * 255).astype(np.uint8)])
-    return Image.alpha_composite(Image.fromarray(scan).convert("RGBA"), tint).convert("RGB")
 
 
 def avg2max(image: Pixels) -> Image.Image:
@@ -41,29 +33,55 @@ def strip(pictures: Sequence[Image.Image], side: int) -> Image.Image:
 
 
 def draw_sheets(
-    folder: Path, sheets: Mapping[str, tuple[str, list[Subject]]], viewers: Mapping[str, Viewer]
+    folder: Path,
+    sheets: Mapping[str, tuple[str, list[Subject]]],
+    viewers: Mapping[str, Viewer],
+    colormap: str,
 ) -> None:
-    method = METHODS[next(iter(viewers.values())).explainer.method]
+    locates = any(viewer.locate for viewer in viewers.values())
     with house_style():
         for stem, (title, subjects) in sheets.items():
-            sets, pooled = [], []
-            for index, scan, views in Viewing([s.file for s in subjects], list(viewers.values()), TILE):
-                label = subjects[index].label
-                original = Panel(Image.fromarray(scan), english_names([label]) if label else [])
-                sets.append([original])
-                pooled.append([original, Panel(avg2max(scan), ["Avg-2Max"])])
-                for run, view in zip(viewers, views, strict=True):
-                    caption = [run, *_caption(view)] if len(viewers) > 1 else _caption(view)
-                    sets[-1].append(Panel(overlay(scan, view.heat_on(scan.shape)), caption))
-            save_figure(sheet(sets, f"{title} ({method})", _COLOUR_MAP), folder / stem)
+            viewing = Viewing([subject.file for subject in subjects], list(viewers.values()), TILE)
+            sets, pooled, has_masks = [], [], False
+            for index, scan, views in viewing:
+                subject, true = subjects[index], None
+                # The scoring names a mask that cannot be used.
+                with suppress(UnreadableImage):
+                    true = subject.tumour(scan.shape, viewing.reader.version)
+                has_masks |= true is not None
+                label = english_names([subject.label]) if subject.label else []
+                sets.append(_panels(enlarged(scan, TILE), label, true, views, viewers, colormap))
+                pooled.append([Panel(Image.fromarray(scan), label), Panel(avg2max(scan), ["Avg-2Max"])])
+            save_figure(sheet(sets, title, colormap, outline_legend(has_masks, locates)), folder / stem)
             if stem == "overview":
-                figure = sheet(pooled[:_AVG2MAX_SCANS], "Avg-2Max pooling")
-                save_figure(figure, folder / "avg2max")
+                save_figure(sheet(pooled[:_AVG2MAX_SCANS], "Avg-2Max pooling"), folder / "avg2max")
 
 
-def _caption(view: View) -> list[str]:
+def _panels(
+    scan: Pixels,
+    label: Sequence[str],
+    true: Mask | None,
+    views: Sequence[View],
+    viewers: Mapping[str, Viewer],
+    colormap: str,
+) -> list[Panel]:
+    """The scan, and for each run its outline and its heat map. Apart, as they answer different questions."""
+    panels = [Panel(outlined(scan, true), label)]
+    for (run, viewer), view in zip(viewers.items(), views, strict=True):
+        heading = [run] if len(viewers) > 1 else []
+        if view.outline:
+            picture = outlined(scan, true, view.outline.mask_on(scan.shape))
+            panels.append(
+                Panel(picture, [*heading, FOUND_OUTLINE if view.outline.is_found else NOTHING_FOUND])
+            )
+        picture = overlay(scan, view.heat_on(scan.shape), colormap)
+        panels.append(Panel(picture, [*heading, *_heat_caption(view, viewer.explainer.method)]))
+    return panels
+
+
+def _heat_caption(view: View, method: str) -> list[str]:
     predicted, explained = (english_names([label])[0] for label in (view.prediction, view.explained))
-    lines = [f"{view.confidence:.2f} {predicted}"]
+    lines = [f"{METHODS[method]} heat map", f"{explained} ({view.probability:.0%})"]
     if view.explained != view.prediction:
-        lines.append(f"Heat: {explained}")
+        lines.append(f"Predicted: {predicted}")
     return lines

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy import ndimage
 from torch import Tensor, nn
 
 from fibonet.data.preprocessing import Pixels
@@ -21,6 +22,11 @@ from fibonet.models.architecture import as_input, batch_size_for
 from fibonet.models.grids import PROBES, NoGrid, as_grid, is_grid
 
 HeatMap = NDArray[np.float32]
+
+# The blur's deviation. Half a cell rounds off the diamonds that enlarging a coarse grid leaves.
+_BLUR_OF_CELL = 0.5
+# A fine grid's speckle spans several cells, so the blur is never less than this share of a side.
+_BLUR_OF_SIDE = 0.025
 
 
 class Explainer:
@@ -41,6 +47,7 @@ class Explainer:
         tap = nn.Identity()
 
         def start_graph(_: nn.Module, __: Any, output: Tensor) -> Tensor:
+            self._cells_a_side = as_grid(output).shape[-1]
             # Only what follows the layer needs a gradient. The clone is for in-place layers to overwrite.
             return tap(output.detach().requires_grad_()).clone()
 
@@ -49,14 +56,23 @@ class Explainer:
         self._cam = getattr(pytorch_grad_cam, METHODS[self.method])(self.network, [tap], as_grid)
 
     def explain(self, images: Pixels, classes: Sequence[int]) -> HeatMap:
-        """A map from 0 to 1 over each image, for its class."""
+        """A smooth map from 0 to 1 over each image, for its class."""
         maps = []
         for start in range(0, len(images), self.batch_size):
             rows = slice(start, start + self.batch_size)
             targets = [itemgetter(int(number)) for number in classes[rows]]
             with _with_gradients():
                 maps.append(self._cam(as_input(torch.from_numpy(images[rows]).to(self._device)), targets))
-        return np.concatenate(maps)
+        return _smoothed(np.concatenate(maps), self._cells_a_side)
+
+
+def _smoothed(maps: HeatMap, cells_a_side: int) -> HeatMap:
+    deviation = maps.shape[-1] * max(_BLUR_OF_CELL / cells_a_side, _BLUR_OF_SIDE)
+    # Diverged weights give NaN, which is drawn as no heat.
+    blurred = ndimage.gaussian_filter(np.nan_to_num(maps), deviation, axes=(1, 2))
+    blurred -= blurred.min(axis=(1, 2), keepdims=True)
+    peaks = blurred.max(axis=(1, 2), keepdims=True)
+    return blurred / np.where(peaks > 0, peaks, 1)
 
 
 def _choose_layer(network: nn.Module, image_size: int, wanted: str | None) -> str:

@@ -11,6 +11,7 @@ METHODS = {
     "xgradcam": "XGradCAM",
 }
 DEFAULT_METHOD = "layercam"
+DEFAULT_COLORMAP = "turbo"
 
 
 def method_named(name: str) -> str:

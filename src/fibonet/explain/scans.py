@@ -13,10 +13,12 @@ from fibonet.data.grouping.groups import varied
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.manifests.class_names import matching_class
 from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.manifests.masks import Mask, have_same_proportions, read_mask
 from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
 from fibonet.readers.archives import is_archive
+from fibonet.readers.base import UnreadableImage
 from fibonet.readers.inputs import find_inputs
 from fibonet.readers.reading import describe_unreadable
 from fibonet.storage import PathLike
@@ -35,6 +37,16 @@ class Subject:
     group: int
     label: str = ""
     mask: Path | None = None
+    was_trained_on: bool = False
+
+    def tumour(self, shape: tuple[int, ...], version: int) -> Mask | None:
+        """Its mask, which must fit a scan of `shape`. None without a mask, or for an empty one."""
+        if not self.mask:
+            return None
+        mask = read_mask(self.mask, self.file, version)
+        if not have_same_proportions(mask.shape, shape):
+            raise UnreadableImage("a mask of other proportions than its scan")
+        return mask if mask.any() else None
 
 
 def held_out_scans(records: Sequence[DataRecord], part: str, root: PathLike | None) -> list[Subject]:
@@ -58,7 +70,7 @@ def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[S
         seen = are_copies(cohort.thumbnails, trained_on)
         if seen.any():
             log.info("%d of the scans were trained on. They are drawn, but not scored on masks.", seen.sum())
-        return [replace(scan, mask=None) if met else scan for scan, met in zip(subjects, seen, strict=True)]
+        return [replace(scan, was_trained_on=bool(met)) for scan, met in zip(subjects, seen, strict=True)]
     found = find_inputs(inputs, first.preprocessing.version)
     if found.failures:
         raise FibonetError(describe_unreadable(found.failures))

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from fibonet.data.grouping.fingerprints import content_digest
-from fibonet.data.outlines import placed
+from fibonet.data.outlines import Outline, TumourMap, placed
 from fibonet.data.preprocessing import Box, Pixels, Preprocessing, picture
 from fibonet.errors import FibonetError
+from fibonet.explain.faithfulness import Falls, falls
 from fibonet.explain.heat import Explainer, HeatMap
 from fibonet.readers.reading import Reader
 from fibonet.runs.predictions import Probabilities
@@ -20,33 +21,46 @@ _SCANS_AT_ONCE = 32
 
 @dataclass(frozen=True)
 class Viewer:
-    """A trained network. `target` is the class to explain; None for the predicted one."""
+    """A trained network. `target` is the class to explain; None for the predicted one.
+
+    `locate` is for a network with a locator, and yields batches of its answers and tumour maps.
+    """
 
     explainer: Explainer
     preprocessing: Preprocessing
     classes: list[str]
     predict: Callable[[Pixels], Probabilities]
     target: int | None = None
+    locate: Callable[[Pixels], Iterator[tuple[Probabilities, TumourMap]]] | None = None
 
 
 @dataclass(frozen=True)
 class View:
-    """What one network makes of one scan."""
+    """What one network makes of one scan. `probability` is that of the `explained` class."""
 
     prediction: str
     confidence: float
     explained: str
+    probability: float
     heat: HeatMap
     box: Box
+    outline: Outline | None
+    falls: Falls | None
 
     def heat_on(self, shape: tuple[int, ...]) -> HeatMap:
         return placed(self.heat, self.box, shape)
 
 
 class Viewing:
-    """Yields each readable file's index, its picture of up to `longest` a side, and each viewer's view."""
+    """Yields each readable file's index, its picture of up to `longest` a side, and each viewer's view.
 
-    def __init__(self, files: Sequence[Path], viewers: Sequence[Viewer], longest: int) -> None:
+    With `blanking` the views have their `falls`, at the cost of two more predictions for each.
+    """
+
+    def __init__(
+        self, files: Sequence[Path], viewers: Sequence[Viewer], longest: int, blanking: bool = False
+    ) -> None:
+        self.blanking = blanking
         self.viewers = viewers
         kinds = {viewer.preprocessing for viewer in viewers}
 
@@ -59,7 +73,7 @@ class Viewing:
     def __iter__(self) -> Iterator[tuple[int, Pixels, list[View]]]:
         for batch in batched(self.reader, _SCANS_AT_ONCE, strict=False):
             by_viewer = [
-                _views(viewer, [inputs[viewer.preprocessing] for _, (_, inputs) in batch])
+                _views(viewer, [inputs[viewer.preprocessing] for _, (_, inputs) in batch], self.blanking)
                 for viewer in self.viewers
             ]
             for (index, (scan, _)), *views in zip(batch, *by_viewer, strict=True):
@@ -78,17 +92,31 @@ def _require_read_alike(files: Sequence[Path], versions: set[int]) -> None:
             )
 
 
-def _views(viewer: Viewer, inputs: Sequence[tuple[Pixels, Box]]) -> list[View]:
-    images, boxes = np.stack([image for image, _ in inputs]), [box for _, box in inputs]
+def _views(viewer: Viewer, inputs: Sequence[tuple[Pixels, Box]], blanking: bool) -> list[View]:
+    images = np.stack([image for image, _ in inputs])
     # The run's own answer, which flip averaging can set apart from the explained pass.
-    probabilities = viewer.predict(images)
-    targets = (
-        probabilities.argmax(axis=1).tolist() if viewer.target is None else [viewer.target] * len(images)
-    )
+    probabilities, tumour_maps = _answers(viewer, images)
+    predicted = probabilities.argmax(axis=1).tolist()
+    targets = predicted if viewer.target is None else [viewer.target] * len(images)
     maps = viewer.explainer.explain(images, targets)
-    views = []
-    for heat, box, row in zip(maps, boxes, probabilities, strict=True):
-        prediction = viewer.classes[row.argmax()]
-        explained = prediction if viewer.target is None else viewer.classes[viewer.target]
-        views.append(View(prediction, float(row.max()), explained, heat, box))
-    return views
+    all_falls = falls(viewer.predict, images, maps, targets, probabilities) if blanking else None
+    return [
+        View(
+            prediction=viewer.classes[predicted[row]],
+            confidence=float(probabilities[row].max()),
+            explained=viewer.classes[targets[row]],
+            probability=float(probabilities[row, targets[row]]),
+            heat=maps[row],
+            box=box,
+            outline=None if tumour_maps is None else Outline(tumour_maps[row], box),
+            falls=all_falls[row] if all_falls else None,
+        )
+        for row, (_, box) in enumerate(inputs)
+    ]
+
+
+def _answers(viewer: Viewer, images: Pixels) -> tuple[Probabilities, TumourMap | None]:
+    if not viewer.locate:
+        return viewer.predict(images), None
+    probabilities, tumour_maps = zip(*viewer.locate(images), strict=True)
+    return np.concatenate(probabilities), np.concatenate(tumour_maps)

@@ -45,14 +45,25 @@ class HeatHistory:
 
 
 def save_heat(
-    run: RunFolder, epoch: int, labels: list[str], method: str, scans: Image.Image, maps: Image.Image
+    run: RunFolder,
+    epoch: int,
+    labels: list[str],
+    method: str,
+    scans: Image.Image,
+    maps: Image.Image,
+    outlines: Image.Image | None,
 ) -> None:
+    """Each epoch keeps its `maps`. Of the `outlines`, only the latest are kept."""
     # Rows of other scans, from before the settings changed, would stand under the wrong ones.
     if (stored := read_heat(run)) is None or (stored.labels, stored.method) != (labels, method):
         for file in run.heat.glob("epoch-*.png"):
             file.unlink()
     write_picture(run.heat / "scans.png", scans)
     write_picture(run.heat / f"epoch-{epoch:04}.png", maps)
+    if outlines:
+        write_picture(run.heat / "outlines.png", outlines)
+    else:
+        (run.heat / "outlines.png").unlink(missing_ok=True)
     write_json(run.heat / "legend.json", {"labels": labels, "method": method})
 
 
@@ -62,6 +73,8 @@ def read_heat(run: RunFolder) -> HeatHistory | None:
         rows = {"Scan": (run.heat / "scans.png").read_bytes()}
         for file in sorted(run.heat.glob("epoch-*.png")):
             rows[f"Epoch {file.stem.removeprefix('epoch-').lstrip('0')}"] = file.read_bytes()
+        if (outlines := run.heat / "outlines.png").is_file():
+            rows["Outlines"] = outlines.read_bytes()
         return HeatHistory(**json.loads((run.heat / "legend.json").read_bytes()), rows=rows)
     except FileNotFoundError, ValueError, TypeError:
         return None

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from PIL import Image
@@ -11,11 +10,17 @@ from PIL import Image
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.grouping.groups import varied
 from fibonet.data.manifests.catalogue import english_names
+from fibonet.data.outlines import Outline, framed, placed
+from fibonet.data.preprocessing import Box
+from fibonet.data.tumour_masks import read_masks
 from fibonet.errors import FibonetError
-from fibonet.explain.figures import overlay, strip
+from fibonet.explain.figures import strip
 from fibonet.explain.heat import Explainer
 from fibonet.explain.methods import DEFAULT_METHOD, METHODS, method_named
+from fibonet.explain.overlays import enlarged, outlined, overlay
+from fibonet.models.architecture import as_input
 from fibonet.models.grids import NoGrid
+from fibonet.models.locator import LocatingNet
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.history import save_heat
 from fibonet.training.classifier import Classifier
@@ -33,6 +38,7 @@ _SNAPSHOTS = 5
 class GradCAMCallback(Callback):
     """Grad-CAM of a fixed set of validation scans during training, for their true classes.
 
+    For a network with a locator, it also draws the found and the true outlines.
     It explains a copy of the network and draws no random number, so training is the same without it.
 
     Args:
@@ -72,13 +78,20 @@ class GradCAMCallback(Callback):
         if not (isinstance(data, ScanDataModule) and isinstance(pl_module, Classifier)):
             raise FibonetError("GradCAMCallback needs a Classifier, and a ScanDataModule as `datamodule`.")
         self._run = RunFolder(Path(self.dirpath or trainer.log_dir or ".").expanduser())
+        self._image_size = data.preprocessing.size
+        # A layer that the user named is checked before any training.
+        if self.layer:
+            self._explainer(pl_module)
+        if not data.split.rows("val"):
+            self._possible = False
+            return
         rows = _followed_rows(data, self.scans)
         self.images, self.targets = data.scans.images(rows), data.targets[rows].tolist()
         names = english_names(data.record.classes)
         self.labels = [names[target] for target in self.targets]
-        # A layer that the user named is checked before any training.
-        if self.layer:
-            self._explainer(pl_module)
+        # Not `data.masks`, which may hold a finder's guesses.
+        masks = {row: framed(*true, _TILE) for row, true in read_masks(data.cohort, rows) if true}
+        self._true_masks = [masks.get(row) for row in rows]
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         epoch = trainer.current_epoch + 1
@@ -96,25 +109,38 @@ class GradCAMCallback(Callback):
         with torch.random.fork_rng(devices=[]):
             explainer = self._explainer(pl_module)
             maps = explainer.explain(self.images, self.targets)
+            outlines = self._outlines(explainer.network)
+        scans = [enlarged(image, _TILE) for image in self.images]
         overlays = [
-            overlay(image, np.nan_to_num(heat)) for image, heat in zip(self.images, maps, strict=True)
+            overlay(scan, placed(heat, Box(), scan.shape)) for scan, heat in zip(scans, maps, strict=True)
         ]
-        originals = strip([Image.fromarray(image) for image in self.images], _TILE)
         save_heat(
             self._run,
             epoch,
             self.labels,
             f"{METHODS[explainer.method]} at {explainer.layer}",
-            originals,
+            strip([Image.fromarray(scan) for scan in scans], _TILE),
             strip(overlays, _TILE),
+            outlines,
         )
         for logger in wandb_loggers(trainer) if self.to_wandb else ():
             logger.log_image("gradcam", overlays, trainer.global_step, caption=self.labels)
 
+    def _outlines(self, network: torch.nn.Module) -> Image.Image | None:
+        if not isinstance(network, LocatingNet):
+            return None
+        device, pictures = next(network.parameters()).device, []
+        for image, true in zip(self.images, self._true_masks, strict=True):
+            with torch.no_grad():
+                _, logits = network.locate(as_input(torch.from_numpy(image[None]).to(device)))
+            found = Outline(logits[0].sigmoid().cpu().numpy()).mask_on((_TILE, _TILE))
+            pictures.append(outlined(enlarged(image, _TILE), true, found))
+        return strip(pictures, _TILE)
+
     def _explainer(self, module: LightningModule) -> Explainer:
         assert isinstance(module, Classifier)
         layer = self.layer or module.assembled.heat_layer
-        return Explainer(module.network, self.images.shape[-1], self.method, layer)
+        return Explainer(module.network, self._image_size, self.method, layer)
 
 
 def _followed_rows(data: ScanDataModule, count: int) -> list[int]:

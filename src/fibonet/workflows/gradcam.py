@@ -1,32 +1,40 @@
-"""`gradcam`: heat maps of one run or several, as figures and as scores against tumour masks."""
+"""`gradcam`: heat maps and outlines of one run or several, as figures and as scores."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from fibonet.data.manifests.class_names import matching_class
-from fibonet.data.manifests.masks import Mask, have_same_proportions, read_mask
+from fibonet.data.manifests.masks import Mask
+from fibonet.data.outlines import dice
 from fibonet.errors import FibonetError, some
-from fibonet.explain.figures import draw_sheets, overlay
+from fibonet.explain.faithfulness import Falls
+from fibonet.explain.figures import draw_sheets
+from fibonet.explain.files import ScanFiles
 from fibonet.explain.heat import Explainer
-from fibonet.explain.localisation import Hit, centre_hit, hit, summarise
-from fibonet.explain.methods import DEFAULT_METHOD, method_named
+from fibonet.explain.localisation import Hit, centre_hit, hit
+from fibonet.explain.methods import DEFAULT_COLORMAP, DEFAULT_METHOD, method_named
+from fibonet.explain.overlays import colormap_named
 from fibonet.explain.scans import Subject, choose_sheets, file_word, given_scans, held_out_scans
-from fibonet.explain.viewing import Viewer, Viewing
+from fibonet.explain.summary import Row, summarise
+from fibonet.explain.viewing import View, Viewer, Viewing
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.reading import describe_unreadable
 from fibonet.runs.folder import RunFolder, short_names
-from fibonet.storage import PathLike, as_paths, require_free, require_outside, write_json, write_picture
+from fibonet.storage import PathLike, as_paths, require_free, require_outside, write_json
 from fibonet.tables import write_table
 
 FORMAT_VERSION = 1
 MAX_RUNS = 12
 MAX_COUNT = 60
 _LONGEST_OVERLAY = 1024
-_COLUMNS = ("run", "path", "label", "group", "prediction", "confidence", "explained", *Hit._fields, "overlay")
+_COLUMNS = (
+    *("run", "path", "label", "group", "prediction", "confidence", "explained", *Hit._fields, "overlay"),
+    *(*Falls._fields, "tumour_found", "dice", "outline_overlay", "arrays"),
+)
 _FIGURES = [f"{name}.{kind}" for name in ("overview", "mistakes", "avg2max") for kind in ("png", "pdf")]
 
 
@@ -50,6 +58,8 @@ def gradcam(
     root: PathLike | None = None,
     count: int = 6,
     accelerator: str = "auto",
+    colormap: str = DEFAULT_COLORMAP,
+    arrays: bool = False,
 ) -> Explanation:
     """Explain `inputs` or, without any, the scans that the runs held out.
 
@@ -64,9 +74,14 @@ def gradcam(
         root: The runs' data, if it has moved.
         count: Scans in each gallery.
         accelerator: cpu, gpu, cuda:N or mps. By default the GPU, if there is one.
+        colormap: The heat maps' colours: any of Matplotlib's colour maps.
+        arrays: Also save each scan's heat map and tumour probabilities, as a `.npz` file in `output`.
     """
     paths, inputs, method = short_names(as_paths(runs), MAX_RUNS), as_paths(inputs), method_named(method)
     folder = Path(output).expanduser() if output else None
+    colormap = colormap_named(colormap)
+    if arrays and not folder:
+        raise FibonetError("--arrays writes files. Give --output a folder for them.")
     if not 1 <= count <= MAX_COUNT:
         raise FibonetError(f"--count must be from 1 to {MAX_COUNT}.")
     if inputs and (part or root):
@@ -77,7 +92,7 @@ def gradcam(
     records = [predictor.data for predictor in predictors.values()]
     if folder:
         galleries = [file.name for file in folder.glob("gallery-*")]
-        require_free(folder, ["gradcam.json", "scans.csv", "overlays", *_FIGURES, *galleries])
+        require_free(folder, ["gradcam.json", "scans.csv", "overlays", "arrays", *_FIGURES, *galleries])
         for place in (root, *inputs, *(record.source.root for record in records)):
             require_outside(folder, place)
     viewers = {name: _viewer(name, model, method, layer, target) for name, model in predictors.items()}
@@ -87,8 +102,11 @@ def gradcam(
         part = part or ("test" if all(map(_is_tested, paths.values())) else "val")
         subjects = held_out_scans(records, part, root)
 
-    viewing = Viewing([subject.file for subject in subjects], list(viewers.values()), _LONGEST_OVERLAY)
-    rows, centre = _explain(viewing, subjects, list(viewers), folder if inputs else None)
+    scans = [subject.file for subject in subjects]
+    viewing = Viewing(scans, list(viewers.values()), _LONGEST_OVERLAY, blanking=True)
+    files = ScanFiles(folder, colormap, pictures=bool(inputs), arrays=arrays) if folder else None
+    rows, centre = _explain(viewing, subjects, list(viewers), files)
+    flat = [row for scan_rows in rows.values() for row in scan_rows]
     summary = {
         "format_version": FORMAT_VERSION,
         "method": method,
@@ -96,12 +114,11 @@ def gradcam(
         "scans": part or "input",
         "images": len(rows),
         "layers": {name: viewer.explainer.layer for name, viewer in viewers.items()},
-        "localisation": _localisation(rows, centre),
+        **summarise(flat, centre),
     }
-    flat = [row for scan_rows in rows.values() for row in scan_rows]
     if folder and rows:
         predictions = {subject: [row["prediction"] for row in rows[subject]] for subject in rows}
-        draw_sheets(folder, choose_sheets(predictions, count), viewers)
+        draw_sheets(folder, choose_sheets(predictions, count), viewers, colormap)
         write_table(folder / "scans.csv", _COLUMNS, ([row.get(name) for name in _COLUMNS] for row in flat))
         write_json(folder / "gradcam.json", summary)
     if viewing.reader.failures:
@@ -124,7 +141,8 @@ def _viewer(
     except FibonetError as error:
         raise FibonetError(f"{name}: {error}") from error
     number = classes.index(chosen) if chosen else None
-    return Viewer(explainer, preprocessing, classes, predictor.predict_images, number)
+    locate = predictor.locate_images if predictor.locates else None
+    return Viewer(explainer, preprocessing, classes, predictor.predict_images, number, locate)
 
 
 def _is_tested(run: Path) -> bool:
@@ -134,52 +152,41 @@ def _is_tested(run: Path) -> bool:
 
 
 def _explain(
-    viewing: Viewing, subjects: Sequence[Subject], runs: Sequence[str], folder: Path | None
-) -> tuple[dict[Subject, list[dict[str, Any]]], dict[Subject, Hit]]:
-    """Each scan's rows, and the centre guess for those with a tumour. `folder` gets every overlay."""
-    rows: dict[Subject, list[dict[str, Any]]] = {}
-    centre = {}
+    viewing: Viewing, subjects: Sequence[Subject], runs: Sequence[str], files: ScanFiles | None
+) -> tuple[dict[Subject, list[Row]], list[Row]]:
+    """Each scan's rows, and the centre guess's rows for the scans that are scored on their masks."""
+    rows: dict[Subject, list[Row]] = {}
+    centre = []
     for index, scan, views in viewing:
-        subject = subjects[index]
-        mask = None
+        subject, true = subjects[index], None
         try:
-            mask = _tumour(subject, scan.shape, viewing.reader.version)
+            true = subject.tumour(scan.shape, viewing.reader.version)
         except UnreadableImage as error:
-            viewing.reader.failures[subject.mask or subject.file] = str(error)
-        if mask is not None:
-            centre[subject] = centre_hit(mask)
+            # A training scan's mask is only drawn, so no score goes missing with it.
+            if not subject.was_trained_on:
+                viewing.reader.failures[subject.mask or subject.file] = str(error)
+        scored = None if subject.was_trained_on else true
+        if scored is not None:
+            centre.append({"group": subject.group, **centre_hit(scored)._asdict()})
+        word = file_word(subject.file.name if "#" in subject.file.name else subject.file.stem)
         for number, (run, view) in enumerate(zip(runs, views, strict=True), start=1):
-            row = {"run": run, "path": subject.path, "label": subject.label, "group": subject.group}
-            row |= {name: getattr(view, name) for name in ("prediction", "confidence", "explained")}
-            if mask is not None:
-                row |= hit(view.heat_on(mask.shape), mask)._asdict()
-            if folder:
-                word = file_word(subject.file.name if "#" in subject.file.name else subject.file.stem)
+            row = _row(run, subject, view, scored)
+            if files:
                 suffix = f"-run{number}" if len(runs) > 1 else ""
-                row["overlay"] = file = f"overlays/{index + 1:04}-{word}{suffix}.png"
-                write_picture(folder / file, overlay(scan, view.heat_on(scan.shape)))
+                row |= files.write(f"{index + 1:04}-{word}{suffix}", scan, view, true)
             rows.setdefault(subject, []).append(row)
     return rows, centre
 
 
-def _tumour(subject: Subject, shape: tuple[int, ...], version: int) -> Mask | None:
-    """None without a mask, or for an empty one."""
-    if not subject.mask:
-        return None
-    mask = read_mask(subject.mask, subject.file, version)
-    if not have_same_proportions(mask.shape, shape):
-        raise UnreadableImage("a mask of other proportions than its scan")
-    return mask if mask.any() else None
-
-
-def _localisation(
-    rows: Mapping[Subject, list[dict[str, Any]]], centre: Mapping[Subject, Hit]
-) -> dict[str, Any] | None:
-    if not centre:
-        return None
-    groups = [subject.group for subject in centre]
-    runs = {
-        run_rows[0]["run"]: summarise([Hit(*(row[name] for name in Hit._fields)) for row in run_rows], groups)
-        for run_rows in zip(*(rows[subject] for subject in centre), strict=True)
-    }
-    return {"images": len(centre), "runs": runs, "centre": summarise(list(centre.values()), groups)}
+def _row(run: str, subject: Subject, view: View, true: Mask | None) -> Row:
+    row: Row = {"run": run, "path": subject.path, "label": subject.label, "group": subject.group}
+    row |= {"prediction": view.prediction, "confidence": view.confidence, "explained": view.explained}
+    if view.falls:
+        row |= view.falls._asdict()
+    if view.outline:
+        row["tumour_found"] = view.outline.is_found
+    if true is not None:
+        row |= hit(view.heat_on(true.shape), true)._asdict()
+        if view.outline:
+            row["dice"] = dice(view.outline.mask_on(true.shape), true)
+    return row
