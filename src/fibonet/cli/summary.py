@@ -47,7 +47,7 @@ def print_result(result: Result) -> None:
 
 def print_explanation(explanation: Explanation) -> None:
     def table(kind: str, scores_by_name: dict[str, dict], headings: dict[str, str]) -> str:
-        rows = []
+        rows: list[dict[str, object]] = []
         for name, scores in scores_by_name.items():
             rows.append({kind: name})
             for key, interval in scores["intervals"].items():
