@@ -84,7 +84,10 @@ def save_figure(figure: Figure, stem: Path) -> bytes:
 
 def learning_curves(members: Sequence[Curves]) -> Figure:
     """Training and validation, with a line for each run of a series."""
-    return _curves({"Training": ("train", members), "Validation": ("val", members)}, "")
+    named = {"Training": ("train", members)}
+    if any(curves.get("val/accuracy") for curves in members):
+        named["Validation"] = "val", members
+    return _curves(named, "")
 
 
 def compared_curves(runs: Mapping[str, Sequence[Curves]]) -> Figure:

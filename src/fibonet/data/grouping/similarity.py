@@ -1,5 +1,6 @@
 """Comparing all images with all, in blocks so that no n × n matrix is held, and joining them into sets."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +16,7 @@ Indices = NDArray[np.intp]
 
 def unit_vectors(thumbnails: NDArray[np.generic]) -> Vectors:
     """Rows whose dot products are correlations. A blank image correlates with nothing."""
-    vectors = thumbnails.reshape(len(thumbnails), -1).astype(np.float32)
+    vectors = thumbnails.reshape(len(thumbnails), math.prod(thumbnails.shape[1:])).astype(np.float32)
     vectors -= vectors.mean(axis=1, keepdims=True)
     return normalised(vectors)
 
