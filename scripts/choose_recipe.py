@@ -28,12 +28,19 @@ def backbone(name: str) -> dict[str, Any]:
     return {"class_path": "fibonet.models.Backbone", "init_args": {"name": name}}
 
 
+STRONGER = [
+    {"name": "HorizontalFlip", "p": 0.5},
+    {"name": "Affine", "scale": [0.75, 1.3], "translate_percent": [-0.1, 0.1], "rotate": [-30, 30], "p": 0.9},
+    {"name": "RandomGamma", "gamma_limit": [60, 160], "p": 0.8},
+    {"name": "RandomBrightnessContrast", "brightness_limit": 0.1, "contrast_limit": 0.25, "p": 0.8},
+]
 RESNET = backbone("resnet18.a1_in1k")
 RECIPES = {
     "plain-96": recipe(96, 30, crop=False, locate=False),
     "locator-96": recipe(96, 30),
     "locator-128": recipe(128, 30),
     "locator-128-uncropped": recipe(128, 30, crop=False),
+    "locator-128-augmented": recipe(128, 30) | {"data.augmentations": STRONGER},
     "resnet-160-adamw": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
     "resnet-160-muon": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="muon"),
 }

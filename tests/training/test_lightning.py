@@ -18,7 +18,7 @@ from PIL import Image
 import fibonet
 from fibonet import Classifier, FibonetError, GradCAMCallback, ScanDataModule
 from fibonet.config.fit import FitConfig
-from fibonet.data.phantoms import draw_phantom
+from fibonet.data.phantoms import draw_phantom, write_phantoms
 from fibonet.models import Abiwinanda, Architecture, Backbone, BrainMRNet, Fibonacci
 
 pytestmark = pytest.mark.filterwarnings("ignore::lightning.fabric.utilities.warnings.PossibleUserWarning")
@@ -263,3 +263,39 @@ def test_a_fast_dev_run_writes_nothing(phantoms, flags):
         is None
     )
     assert list(Path().iterdir()) == []
+
+
+def test_a_larger_set_elsewhere_is_other_data_as_for_the_command(trained, tmp_path):
+    more = write_phantoms(tmp_path, patients_a_class=12, slices=2, size=64)
+    model, data = Classifier.load_from_checkpoint(trained.folder / "checkpoints/best.ckpt"), small_data(more)
+    assert sum(map(len, trainer_for().predict(model, datamodule=data))) == 96
+    shown = trainer_for().test(model, datamodule=data)[0]["test/accuracy"]
+    assert len(data.held_out["test"].rows) == 16
+    assert shown == pytest.approx(fibonet.test(trained.folder, more).metrics["test"]["accuracy"])
+
+
+def test_scoring_an_old_model_leaves_a_new_one_todays_preprocessing():
+    data = small_data(STORED / "format-3/data")
+    trainer_for().test(
+        Classifier.load_from_checkpoint(STORED / "format-3/run/checkpoints/last.ckpt"), datamodule=data
+    )
+    model = Classifier(SMALL)
+    trainer_for().fit(model, datamodule=data)
+    assert model.record.preprocessing.version == 2
+
+
+def test_a_callers_flip_averaging_is_saved(trained, phantoms):
+    model = Classifier.load_from_checkpoint(trained.folder / "checkpoints/best.ckpt", flip_average=False)
+    trainer, data = trainer_for(), small_data(phantoms)
+    probabilities = torch.cat(trainer.predict(model, datamodule=data))
+    trainer.save_checkpoint("again.ckpt")
+    again = fibonet.predict("again.ckpt", [phantoms.parent / path for path in data.predict_paths])
+    np.testing.assert_allclose(again.probabilities, probabilities, atol=1e-5)
+
+
+def test_a_short_fit_restores_the_norms_and_floats_are_refused(phantoms):
+    model = Classifier(SMALL)
+    trainer_for().fit(model, datamodule=small_data(phantoms))
+    assert {norm.momentum for norm in model.modules() if isinstance(norm, torch.nn.BatchNorm2d)} == {0.1}
+    with pytest.raises(FibonetError, match="uint8"):
+        model(torch.rand(2, 32, 32))

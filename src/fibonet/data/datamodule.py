@@ -99,6 +99,8 @@ class ScanDataModule(LightningDataModule):
         self.source = Source(root, name, patient_pattern, patient_folders, slices, central_share)
         self.image_size, self.crop = image_size, crop
         self.preprocessing = Preprocessing(DEFAULT_SIZE if image_size is None else image_size, crop=crop)
+        # For a new model, whatever one that was scored has made it adopt.
+        self.version = self.preprocessing.version
         self.plan = SplitPlan(
             split, split_seed, split_file, val_fraction, test_fraction, folds, fold, repeats
         )
@@ -123,6 +125,7 @@ class ScanDataModule(LightningDataModule):
 
     def adopt_version(self, version: int) -> None:
         """Read the scans as an earlier run did."""
+        self.version = version
         self.adopt(replace(self.preprocessing, version=version))
 
     @cached_property

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass, replace
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from fibonet.data.cohort import Cohort
@@ -12,6 +14,7 @@ from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.data.splitting.splits import EVERY_SCAN, PARTS, Split, SplitSummary, learnt_parts, summarise
 from fibonet.errors import FibonetError
+from fibonet.storage import PathLike
 
 _SAMPLED_SCANS = 2000
 _STAND_IN_EVERY = 5
@@ -67,6 +70,15 @@ class DataRecord:
         parts = [*self.sketches, *others]
         merged = {part: [*self.sketches.get(part, ()), *others.get(part, ())] for part in parts}
         return replace(self, sketches={part: list(dict.fromkeys(merged[part])) for part in parts})
+
+    def is_of(self, root: PathLike | None, cohort: Cohort) -> bool:
+        """At the run's own place, or moved whole. A set that only shares files with it is other data."""
+        if not root:
+            return True
+        known = set(chain(*self.keys.values()))
+        if self.source.root and Path(root).expanduser().resolve() == Path(self.source.root).resolve():
+            return not known.isdisjoint(cohort.keys)
+        return known.issubset(cohort.keys) and len(cohort.keys) <= sum(self.split["images"].values())
 
     def rows(self, part: str, cohort: Cohort) -> list[int]:
         """Where the scans of one part are in `cohort`, which must have them all."""

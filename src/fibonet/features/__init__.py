@@ -1,1 +1,1 @@
-"""Scans to vectors: embeddings, region maps and BraTS descriptors."""
+"""Scans to vectors: embeddings, maps of the tumour, and region maps."""

@@ -3,8 +3,6 @@
 import os
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fibonet.data.cohort import Cohort
@@ -37,7 +35,7 @@ def score_scans(predictor: ScanPredictor, request: ScoreRequest) -> Result:
         if key in stored:
             metrics[key] = stored[key]
 
-    own_split = _is_own_data(data, request.root, cohort)
+    own_split = data.is_of(request.root, cohort)
     if not own_split:
         if data.source.version == 1:
             # Its own split keeps the slices with empty masks, but they are no fair test.
@@ -96,23 +94,13 @@ def _with_inherited_pattern(data: DataRecord, source: Source, root: PathLike) ->
     patterned = None
     with suppress(FibonetError):
         patterned = source.load()
-    if patterned and _is_own_data(data, root, cohort := Cohort(patterned, data.preprocessing)):
+    if patterned and data.is_of(root, cohort := Cohort(patterned, data.preprocessing)):
         return cohort
     manifest = replace(source, patient_pattern=None).load()
     if patterned and not any(scan.patient for scan in manifest.scans):
         note = f"Patients were read with the run's pattern, {source.patient_pattern}."
         manifest = replace(patterned, notes=[*patterned.notes, note])
     return Cohort(manifest, data.preprocessing)
-
-
-def _is_own_data(data: DataRecord, root: PathLike | None, cohort: Cohort) -> bool:
-    """At the run's own place, or moved whole. A set that only shares files with it is other data."""
-    if not root:
-        return True
-    known = set(chain(*data.keys.values()))
-    if data.source.root and Path(root).expanduser().resolve() == Path(data.source.root).resolve():
-        return not known.isdisjoint(cohort.keys)
-    return known.issubset(cohort.keys) and len(cohort.keys) <= sum(data.split["images"].values())
 
 
 def _own_data(data: DataRecord) -> Cohort | None:

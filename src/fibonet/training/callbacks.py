@@ -40,6 +40,10 @@ class NormWarmup(Callback):
             seen = int(norm.num_batches_tracked or 0)
             norm.momentum = max(momentum, 1 / (seen + 1)) if trainer.global_step < _WARMUP_STEPS else momentum
 
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        for norm, momentum in self._momenta.items():
+            norm.momentum = momentum
+
 
 def additive_projection(classes: Sequence[str]) -> Tensor:
     """The matrix that takes any logits to the nearest that are a sum of one score for each factor."""

@@ -194,6 +194,8 @@ class Classifier(LightningModule):
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits for 8-bit images (N, H, W)."""
+        if torch.is_tensor(images) and images.is_floating_point():
+            raise FibonetError("A Classifier takes uint8 images (N, H, W). Its `network` takes floats.")
         return self.network(as_input(images))
 
     def on_validation_start(self) -> None:
@@ -262,7 +264,10 @@ class Classifier(LightningModule):
         for key, value in stored.settings.items():
             if key.startswith("model.") and (name := key.removeprefix("model.")) not in given:
                 self.hparams[name] = value
-        self.settings = stored.settings
+        # A caller's own flip averaging must reach a checkpoint that is saved again.
+        self.settings = dict(stored.settings)
+        if self.hparams["flip_average"] is not None:
+            self.settings["model.flip_average"] = self.hparams["flip_average"]
         if not _same_shape(self.record, stored.data) or self.assembled != stored.architecture:
             self.architecture = stored.architecture.without_locator
             self.hparams["network"] = as_plain(self.architecture)

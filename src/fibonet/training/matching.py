@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def size_for_network(data: ScanDataModule, architecture: Architecture, trained_on: DataRecord | None) -> None:
     """For training: the data's own settings and, where it names no size, the model's."""
     size = data.image_size or (trained_on.preprocessing.size if trained_on else architecture.default_size)
-    version = (trained_on or data).preprocessing.version
+    version = trained_on.preprocessing.version if trained_on else data.version
     data.adopt(replace(data.preprocessing, size=size or DEFAULT_SIZE, crop=data.crop, version=version))
 
 
@@ -49,7 +49,7 @@ def hold_out(data: ScanDataModule, trained_on: DataRecord, part: str) -> None:
     data.adopt(trained_on.preprocessing)
     cohort, keys = data.cohort, trained_on.keys["val" if part == "val" else "test"]
     rows = cohort.rows_with(keys)
-    is_own_split = 0 < len(keys) <= len(rows)
+    is_own_split = 0 < len(keys) <= len(rows) and trained_on.is_of(data.source.root, cohort)
     if not is_own_split and part == "predict":
         rows = list(range(len(cohort.keys)))
     elif not is_own_split:
