@@ -81,14 +81,25 @@ def _score(parsed: argparse.Namespace) -> None:
 
 
 def _predict(parsed: argparse.Namespace) -> None:
-    predictions = fibonet.predict(parsed.run, parsed.inputs, parsed.output, parsed.accelerator)
+    from fibonet.workflows.predict import without_their_tumour
+
+    predictions = fibonet.predict(
+        parsed.run, parsed.inputs, parsed.output, parsed.accelerator, parsed.outlines
+    )
+    if parsed.outlines:
+        # Not among the rows, which a script may read.
+        print(f"Outlines: {parsed.outlines}", file=sys.stdout if parsed.output else sys.stderr)
     if parsed.output:
         print(f"Classified {len(predictions.paths)} inputs into {parsed.output}")
         return
-    confidences = predictions.probabilities.max(axis=1)
+    confidences, lacks_tumour = predictions.probabilities.max(axis=1), without_their_tumour(predictions)
     for row, (path, label) in enumerate(zip(predictions.paths, predictions.predicted, strict=True)):
-        mark = "\tunfamiliar" if predictions.unfamiliar and predictions.unfamiliar[row] else ""
-        print(f"{path}\t{label}\t{confidences[row]:.3f}{mark}")
+        fields = [path, label, f"{confidences[row]:.3f}"]
+        if predictions.unfamiliar and predictions.unfamiliar[row]:
+            fields.append("unfamiliar")
+        if lacks_tumour[row]:
+            fields.append("no tumour found")
+        print("\t".join(fields))
 
 
 def _audit(parsed: argparse.Namespace) -> None:

@@ -34,6 +34,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("run", metavar="RUN", help=f"{_RUN}, or an exported file")
     add("inputs", nargs="+", metavar="INPUT", help="images, DICOM files, volumes, folders or zip archives")
     add("--output", metavar="FILE.csv", help="the table to write; without it, rows are printed")
+    add("--outlines", metavar="DIR", help="a folder for a mask of the tumour in each input")
     _add_accelerator_flag(command)
 
     command = commands.add_parser(
@@ -70,6 +71,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--part", choices=["val", "test"], help="the held-out set; by default test, once that is scored")
     add("--data.root", dest="root", metavar="PATH", help="the runs' data, if it has moved")
     add("--count", type=int, default=6, metavar="N", help="scans in each gallery (default: %(default)s)")
+    add("--colormap", default="turbo", metavar="NAME", help="a matplotlib colour map (default: %(default)s)")
+    add("--arrays", action="store_true", help="also save each raw map as a NumPy array")
     _add_accelerator_flag(command)
 
     add = commands.add_parser(

@@ -62,7 +62,7 @@ class GradePredictor(Predictor):
             log.warning("The run learnt from four regions, as in BraTS 2015, but these cases have three.")
         return self.model.predict_proba(features).astype(np.float32)
 
-    def answer(self, inputs: Sequence[Path]) -> Answers:
+    def answer(self, inputs: Sequence[Path], outlines: Path | None = None) -> Answers:
         sets = [load_cases(path) for path in inputs]
         probabilities = [np.empty((0, len(self.classes)), np.float32), *map(self.predict_cases, sets)]
         return Answers([name for cases in sets for name in cases.names], np.concatenate(probabilities))

@@ -1,24 +1,26 @@
 """An exported ONNX file as a Predictor. It needs no torch."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NoReturn
 
 from fibonet.data.familiarity import Familiarity
+from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.environment import environment
 from fibonet.errors import FibonetError
 from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
 from fibonet.inference.slices import batches, read_and_predict, slice_and_volume_answers
+from fibonet.inference.tumours import located_answers
 from fibonet.readers.inputs import find_inputs
 from fibonet.readers.reading import usable_cores
 from fibonet.runs import formats
 from fibonet.runs.predictions import Probabilities
 from fibonet.storage import PathLike, as_paths
 
-METADATA_KEY, INPUT, OUTPUT = "fibonet", "images", "probabilities"
+METADATA_KEY, INPUT, OUTPUT, OUTLINES = "fibonet", "images", "probabilities", "outlines"
 _BATCH_PIXELS = 2**17
 
 
@@ -62,13 +64,21 @@ class OnnxPredictor(Predictor):
     def familiarity(self) -> Familiarity | None:
         return Familiarity(**self._stored["familiarity"]) if self._stored["familiarity"] else None
 
-    def predict_images(self, images: Iterable[Pixels]) -> Probabilities:
-        size = max(1, _BATCH_PIXELS // self.preprocessing.size**2)
-        return self._concatenated(
-            self._session.run([OUTPUT], {INPUT: batch})[0] for batch in batches(images, size)
-        )
+    @property
+    def locates(self) -> bool:
+        return any(output.name == OUTLINES for output in self._session.get_outputs())
 
-    def answer(self, inputs: Sequence[Path]) -> Answers:
+    def predict_images(self, images: Iterable[Pixels]) -> Probabilities:
+        return self._concatenated(probabilities for (probabilities,) in self._in_batches([OUTPUT], images))
+
+    def locate_images(self, images: Iterable[Pixels]) -> Iterator[tuple[Probabilities, TumourMap]]:
+        return ((probabilities, maps) for probabilities, maps in self._in_batches([OUTPUT, OUTLINES], images))
+
+    def answer(self, inputs: Sequence[Path], outlines: Path | None = None) -> Answers:
+        if self.locates:
+            return located_answers(
+                inputs, self.locate_images, self.classes, self.preprocessing, self.familiarity, outlines
+            )
         found = find_inputs(inputs, self.preprocessing.version)
         readings = read_and_predict(list(found.names), self.preprocessing, self.predict_images)
         return slice_and_volume_answers(found, readings, self.classes, self.familiarity)
@@ -80,3 +90,7 @@ class OnnxPredictor(Predictor):
         raise FibonetError(
             f"{request.run} does not know which scans it has learnt. Score the run that it came from."
         )
+
+    def _in_batches(self, outputs: list[str], images: Iterable[Pixels]) -> Iterator[list[Probabilities]]:
+        size = max(1, _BATCH_PIXELS // self.preprocessing.size**2)
+        return (self._session.run(outputs, {INPUT: batch}) for batch in batches(images, size))

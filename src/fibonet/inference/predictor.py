@@ -18,18 +18,35 @@ if TYPE_CHECKING:
     from fibonet.evaluation.results import Result
 
 
+class Finding(NamedTuple):
+    """What a locator finds in one input.
+
+    Attributes:
+        pixels: The outline's area, in the input's own pixels.
+        mm2: None where the spacing is not known.
+        outline: The name of its file, if one is written.
+    """
+
+    is_found: bool
+    pixels: int
+    mm2: float | None
+    outline: str = ""
+
+
 class Answers(NamedTuple):
     """A row of `probabilities` for each of `names`.
 
     Attributes:
         unfamiliar: For each row, whether its input is unlike the training data; None where that is not known.
         complaint: Names what could not be read, if anything.
+        findings: For each row; None for a model without a locator.
     """
 
     names: list[str]
     probabilities: Probabilities
     unfamiliar: list[bool] | None = None
     complaint: str = ""
+    findings: list[Finding] | None = None
 
 
 @dataclass(frozen=True)
@@ -67,9 +84,13 @@ class Predictor(ABC):
     @abstractmethod
     def classes(self) -> list[str]: ...
 
+    @property
+    def locates(self) -> bool:
+        return False
+
     @abstractmethod
-    def answer(self, inputs: Sequence[Path]) -> Answers:
-        """For files, and for all that lies below folders."""
+    def answer(self, inputs: Sequence[Path], outlines: Path | None = None) -> Answers:
+        """For files, and all that lies below folders. A model that `locates` writes masks into `outlines`."""
 
     @abstractmethod
     def score(self, request: ScoreRequest) -> Result:

@@ -20,6 +20,7 @@ from fibonet.features.extractor import Extractor, OrientedScan
 from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
 from fibonet.inference.scoring import Training, score_scans, training_rows
 from fibonet.inference.slices import Readings, read_and_predict, slice_and_volume_answers
+from fibonet.inference.tumours import located_answers
 from fibonet.inference.vectors import vectors_of_rows, vectors_of_scans
 from fibonet.readers.inputs import find_inputs
 from fibonet.readers.reading import Reader
@@ -61,7 +62,11 @@ class ScanPredictor(Predictor):
     def locates(self) -> bool:
         return False
 
-    def answer(self, inputs: Sequence[Path]) -> Answers:
+    def answer(self, inputs: Sequence[Path], outlines: Path | None = None) -> Answers:
+        if self.locates:
+            return located_answers(
+                inputs, self.locate_images, self.classes, self.preprocessing, self.data.familiarity, outlines
+            )
         found = find_inputs(inputs, self.preprocessing.version)
         readings = self._predict_readable(list(found.names))
         return slice_and_volume_answers(found, readings, self.classes, self.data.familiarity)

@@ -4,7 +4,7 @@ An exported file needs no more than this, and starts quickly only while it impor
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import batched
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from fibonet.data.familiarity import Familiarity, traits
 from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.errors import FibonetError
-from fibonet.inference.predictor import Answers
+from fibonet.inference.predictor import Answers, Finding
 from fibonet.readers.inputs import Inputs
 from fibonet.readers.reading import Reader, describe_unreadable
 from fibonet.runs.predictions import Probabilities
@@ -26,11 +26,12 @@ _LEAST_FAMILIAR_SHARE = 0.1
 
 
 class Readings(NamedTuple):
-    """A row of `probabilities` and of `traits` for each file that can be read; the reason for each other."""
+    """The reason for each file in `failures`, and in the other fields a row for each that can be read."""
 
     probabilities: Probabilities
     traits: list[NDArray[np.float32]]
     failures: dict[Path, str]
+    findings: list[Finding] | None = None
 
     def require_all(self) -> Probabilities:
         if self.failures:
@@ -55,10 +56,15 @@ def read_and_predict(
 
 
 def slice_and_volume_answers(
-    found: Inputs, readings: Readings, classes: Sequence[str], familiarity: Familiarity | None
+    found: Inputs,
+    readings: Readings,
+    classes: Sequence[str],
+    familiarity: Familiarity | None,
+    outlines: Mapping[str, str] | None = None,
 ) -> Answers:
-    """The slices' rows, and then a row for each volume."""
-    probabilities, traits, failures = readings
+    """The slices' rows, and then a row for each volume. `outlines` has the volumes' files."""
+    probabilities, traits, failures, _ = readings
+    findings = None if readings.findings is None else list(readings.findings)
     rows = {file: row for row, file in enumerate(file for file in found.names if file not in failures)}
     odd = familiarity.unfamiliar(np.array(traits)) if familiarity else np.zeros(len(rows), bool)
     names, flags, blocks = [found.names[file] for file in rows], odd.tolist(), [probabilities]
@@ -70,9 +76,16 @@ def slice_and_volume_answers(
             names.append(name)
             flags.append(is_odd)
             blocks.append(volume_probabilities(probabilities[usable], classes)[None])
+            if findings is not None:
+                largest = max((findings[row] for row in usable), key=_extent)
+                findings.append(largest._replace(outline=outlines[name] if outlines else ""))
     named = {Path(found.names[file]): reason for file, reason in failures.items()} | found.failures
     complaint = describe_unreadable(named) if named else ""
-    return Answers(names, np.concatenate(blocks), flags if familiarity else None, complaint)
+    return Answers(names, np.concatenate(blocks), flags if familiarity else None, complaint, findings)
+
+
+def _extent(finding: Finding) -> tuple[bool, float, int]:
+    return finding.is_found, finding.mm2 or 0.0, finding.pixels
 
 
 def volume_probabilities(slices: Probabilities, classes: Sequence[str]) -> Probabilities:

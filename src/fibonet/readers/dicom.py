@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.readers.base import MAX_PIXELS, Header, Stack, UnreadableImage, require_volume_size
-from fibonet.readers.dicom_frames import SCOUTS, frames_of, scout_planes, slices_of, stack_sizes
+from fibonet.readers.dicom_frames import SCOUTS, blocks_of, frames_of, scout_planes, slices_of, stack_sizes
+from fibonet.readers.geometry import Block, StoredFrame
 from fibonet.readers.quiet import quietly
 
 _PREAMBLE_BYTES = 128
@@ -53,6 +54,16 @@ def read_frames(file: Path, version: int) -> Stack:
             pixels = stored[frame.index]
             pictures.append(_without_padding(_to_grey(pixels, data, frame.rescale), pixels, data))
         return slices_of(frames, pictures)
+
+
+def read_blocks(file: Path, version: int) -> list[Block]:
+    """Where the slices of `read_frames` come from."""
+    with _opened(file, pixels=False) as data:
+        count = _frame_count(data)
+        require_volume_size((count, data.Rows, data.Columns))
+        if version == 1:
+            return [Block((1, data.Rows, data.Columns), frames=(StoredFrame(n + 1),)) for n in range(count)]
+        return blocks_of(frames_of(data, count), data.Rows, data.Columns)
 
 
 def turned_like(file: Path, picture: NDArray[Any], version: int) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 """The frames of a DICOM file as slices: which are scans, their order, and how each is turned."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fibonet.readers.geometry import SAME_PLACE, Block, Space, StoredFrame, affine_of, pixel_area
 from fibonet.readers.orientation import Turn, from_lps, plane_across, turn_of_volume, turn_to_plane, turned
 
 SCOUTS = "scouts"
@@ -44,8 +46,6 @@ _SCAN_WORDS = re.compile(
 )
 _MOST_IN_A_SCOUT_PLANE = 15
 _MOST_REFERENCE_PICTURES, _SLICES_A_REFERENCE_PICTURE = 3, 8
-# Positions are stored as rounded text. Frames that are closer, in mm, are at one place.
-_SAME_PLACE = 0.01
 _EVEN_TOLERANCE = 0.05
 
 
@@ -66,6 +66,7 @@ class Frame:
         kind: What it is if it is no scan; otherwise ''.
         facing: None where the header does not say.
         place: How far along its stack it lies.
+        corner: The position of its first pixel; empty where the header does not say.
         repeat: Orders the echoes or times at one place.
         spacing: Between its rows, and between its columns.
         rescale: The part of the header that has its slope and intercept.
@@ -76,6 +77,7 @@ class Frame:
     stack: str
     facing: Facing | None
     place: float
+    corner: tuple[float, ...]
     repeat: tuple[float, ...]
     spacing: tuple[float, ...]
     rescale: Any
@@ -99,7 +101,7 @@ def frames_of(data: Any, count: int) -> list[Frame]:
     ]
     return sorted(
         [frame for frame in frames if not frame.kind] or frames,
-        key=lambda frame: (_stack_of(frame), round(frame.place / _SAME_PLACE), frame.repeat),
+        key=lambda frame: (_stack_of(frame), round(frame.place / SAME_PLACE), frame.repeat),
     )
 
 
@@ -114,6 +116,23 @@ def stack_sizes(frames: Sequence[Frame], rows: int, columns: int) -> tuple[int, 
     if (turn := _volume_turn(frames)) is not None:
         return ((len(frames), rows, columns)[turn[:, 0].argmin()],)
     return tuple(len(list(stack)) for _, stack in groupby(frames, _stack_of))
+
+
+def blocks_of(frames: Sequence[Frame], rows: int, columns: int) -> list[Block]:
+    """Where the `slices_of` the frames come from, in their order."""
+
+    def alone(frame: Frame, turn: Turn | None) -> Block:
+        area = math.prod(frame.spacing) if frame.spacing else None
+        return Block((1, rows, columns), turn, area, frames=(_stored(frame, rows, columns),))
+
+    if (steps := _volume_steps(frames)) is None:
+        return [alone(frame, frame.facing.turn if frame.facing else None) for frame in frames]
+    turn = turn_of_volume(steps)
+    new_axis, direction = turn[0]
+    if new_axis == 0:
+        return [alone(frame, turn) for frame in frames[:: int(direction)]]
+    stored = tuple(_stored(frame, rows, columns) for frame in frames)
+    return [Block((len(frames), rows, columns), turn, pixel_area(steps, turn), frames=stored)]
 
 
 def scout_planes(planes: Iterable[int | None]) -> set[int]:
@@ -169,16 +188,30 @@ def _stack_of(frame: Frame) -> tuple[int, str, int]:
     return len(frame.stack), frame.stack, frame.plane or 0
 
 
+def _stored(frame: Frame, rows: int, columns: int) -> StoredFrame:
+    if not (frame.facing and frame.corner and frame.spacing):
+        return StoredFrame(frame.index + 1)
+    steps = (frame.facing.steps * [1, *frame.spacing])[:, ::-1]
+    origin = from_lps(np.reshape(frame.corner, (3, 1)))[:, 0]
+    return StoredFrame(frame.index + 1, Space((columns, rows, 1), affine_of(steps, origin)))
+
+
 def _volume_turn(frames: Sequence[Frame]) -> Turn | None:
+    steps = _volume_steps(frames)
+    return None if steps is None else turn_of_volume(steps)
+
+
+def _volume_steps(frames: Sequence[Frame]) -> NDArray[np.float64] | None:
     """For one evenly spaced stack, which is what a NIfTI file of it would hold; otherwise None."""
     first, gaps = frames[0], np.diff([frame.place for frame in frames])
-    if not (first.facing and first.spacing and len(gaps)) or gaps.min() < _SAME_PLACE:
+    # Without a corner, a place is a number in the stack, which is no distance.
+    if not (first.facing and first.corner and first.spacing and len(gaps)) or gaps.min() < SAME_PLACE:
         return None
     steps = first.facing.steps
     are_parallel = all(frame.facing and np.allclose(frame.facing.steps, steps, atol=1e-3) for frame in frames)
     if not are_parallel or np.ptp(gaps) > _EVEN_TOLERANCE * gaps.mean():
         return None
-    return turn_of_volume(steps * [gaps.mean().round(4), *first.spacing])
+    return steps * [gaps.mean().round(4), *first.spacing]
 
 
 def _frame(data: Any, index: int, groups: Sequence[Any], kind: str) -> Frame:
@@ -193,14 +226,14 @@ def _frame(data: Any, index: int, groups: Sequence[Any], kind: str) -> Frame:
     if facing and position:
         place = float(from_lps(facing.steps)[:, 0] @ position)
     else:
-        # A number in the stack is no distance, so these frames are never taken for a volume.
-        (place,), spacing = _numbers(content, "InStackPositionNumber", 1) or (0.0,), ()
+        (place,) = _numbers(content, "InStackPositionNumber", 1) or (0.0,)
     return Frame(
         index=index,
         kind=kind or _kind_of_frame(data, item("MRImageFrameTypeSequence")),
         stack=str(content.get("StackID") or ""),
         facing=facing,
         place=place,
+        corner=position,
         repeat=_numbers(content, "TemporalPositionIndex") + _numbers(content, "DimensionIndexValues"),
         spacing=spacing if all(step > 0 for step in spacing) else (),
         rescale=item("PixelValueTransformationSequence"),

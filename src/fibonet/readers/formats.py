@@ -1,6 +1,7 @@
 """The table of file formats. No other module knows a suffix, or which module reads a file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from fibonet.readers import dicom, figshare, metaimage, nifti, pictures
 from fibonet.readers.base import Header, LabelledSlice, Stack, UnreadableImage, Volume
+from fibonet.readers.geometry import Block, Space, affine_of
 from fibonet.readers.orientation import turn_of_volume, turned
 
 _SIGNATURE_BYTES = 512
@@ -26,9 +28,11 @@ class Format:
         has_signature: Whether a file's first bytes are this format's, whatever its name.
         is_often_misnamed: Its suffixes give way to a file's content.
         read_volume: For 3D files, whose names say the subject and whether they are masks.
+        read_space: May go with `read_volume`, to give the grid and its origin from the header alone.
         read_labelled: For files of one slice that need no class folder. It gives None if there is no slice.
         read_frames: For files of one slice or several, by a version of the preprocessing.
         read_headers: Goes with `read_frames`. It sees all the files at once, as a series spans many.
+        read_blocks: Goes with `read_frames`. It says which stored pixels each slice comes from.
         turned_like: Turns a picture that lies over a file's stored pixels as its slice is turned.
     """
 
@@ -37,9 +41,11 @@ class Format:
     has_signature: Callable[[bytes], bool] | None = None
     is_often_misnamed: bool = False
     read_volume: Callable[[Path], Volume] | None = None
+    read_space: Callable[[Path], Space] | None = None
     read_labelled: Callable[[Path], LabelledSlice | None] | None = None
     read_frames: Callable[[Path, int], Stack] | None = None
     read_headers: Callable[[Sequence[Path], int], dict[Path, Header]] | None = None
+    read_blocks: Callable[[Path, int], list[Block]] | None = None
     turned_like: Callable[[Path, NDArray[Any], int], NDArray[Any]] | None = None
 
 
@@ -54,10 +60,11 @@ FORMATS = (
         is_often_misnamed=True,
         read_frames=dicom.read_frames,
         read_headers=dicom.read_headers,
+        read_blocks=dicom.read_blocks,
         turned_like=dicom.turned_like,
     ),
-    Format("NIfTI", (".nii", ".nii.gz"), read_volume=nifti.read_volume),
-    Format("MetaImage", (".mha", ".mhd"), read_volume=metaimage.read_volume),
+    Format("NIfTI", (".nii", ".nii.gz"), read_volume=nifti.read_volume, read_space=nifti.read_space),
+    Format("MetaImage", (".mha", ".mhd"), read_volume=metaimage.read_volume, read_space=metaimage.read_space),
     Format("figshare", (".mat",), read_labelled=figshare.read_labelled),
 )
 
@@ -104,21 +111,39 @@ def read_volume(file: Path, axial: bool = False) -> NDArray[Any]:
     """Turned by its header, to the axes (slice, row, column)."""
     if not (read := format_of(file).read_volume):
         raise _not_a_volume(file)
-    try:
+    with _as_a_volume(file):
         voxels, steps = read(file)
         turn = turn_of_volume(steps, axial)
-    except UnreadableImage:
-        raise
-    except Exception as error:  # The libraries raise many types, whose messages may quote the header.
-        raise _not_a_volume(file) from error
     # Some pipelines write NaN outside the brain.
     return turned(np.nan_to_num(voxels, copy=False, posinf=0, neginf=0), turn)
+
+
+def read_blocks(file: Path, version: int) -> list[Block]:
+    """Where a file's slices come from, in their order. A format without geometry has none."""
+    found = format_of(file)
+    if not found.read_volume:
+        return found.read_blocks(file, version) if found.read_blocks else []
+    with _as_a_volume(file):
+        if found.read_space:
+            return [Block.of_volume(found.read_space(file))]
+        voxels, steps = found.read_volume(file)
+        return [Block.of_volume(Space(voxels.shape, affine_of(steps)))]
 
 
 def describe_unknown() -> str:
     """The reason for a file whose content is of no format."""
     names = [row.name for row in FORMATS if row is PICTURES or row.has_signature]
     return f"not a {_either(names)} image of up to 32 bits"
+
+
+@contextmanager
+def _as_a_volume(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableImage:
+        raise
+    except Exception as error:  # The libraries raise many types, whose messages may quote the header.
+        raise _not_a_volume(file) from error
 
 
 def _not_a_volume(file: Path) -> UnreadableImage:

@@ -47,6 +47,11 @@ def turned(voxels: NDArray[Any], turn: Turn) -> NDArray[Any]:
     return orientations.apply_orientation(voxels, turn)
 
 
+def turned_back(slices: NDArray[Any], turn: Turn) -> NDArray[Any]:
+    stored_axes = turn[:, 0].argsort()
+    return turned(slices, np.column_stack([stored_axes, turn[stored_axes, 1]]))
+
+
 def _stored(steps: NDArray[Any]) -> Turn:
     from nibabel import affines, orientations
 

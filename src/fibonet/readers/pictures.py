@@ -20,6 +20,9 @@ SUFFIXES = (
 MAX_FILE_BYTES = 512 * 2**20
 _DECODERS = tuple(name.upper() for name in NAMES)
 _FLOAT_MAP = b"Pf\n"
+_QUARTER_TURNS = (5, 6, 7, 8)
+# The chunks, and the keywords of text chunks, in which a PNG can have an orientation.
+_PNG_METADATA = (b"eXIf", b"exif", b"XML:com.adobe.xmp")
 
 
 class NotAPicture(UnreadableImage):
@@ -84,6 +87,19 @@ def decode_grey(content: bytes, at_least: int) -> Image.Image:
         raise NotAPicture(f"not a {', '.join(NAMES)} or other known image") from error
     except Exception as error:  # Pillow's decoders raise many unrelated types on damaged files.
         raise UnreadableImage(f"damaged ({error})") from error
+
+
+@quietly()
+def upright_shape(content: bytes) -> tuple[int, int]:
+    """Of what `decode_grey` gives at full size, for content that it can decode."""
+    with open_image(content) as image:
+        width, height = image.size
+        # Pillow gives a TIFF's size as turned, and would decode a whole PNG to look for its orientation.
+        is_plain_png = image.format == "PNG" and not any(word in content for word in _PNG_METADATA)
+        if image.format == "TIFF" or is_plain_png:
+            return height, width
+        is_turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+    return (width, height) if is_turned else (height, width)
 
 
 def _to_grey(image: Image.Image, inverted: bool) -> Image.Image:

@@ -12,7 +12,7 @@ from fibonet.tables import read_table, write_table
 
 COLUMNS = ("path", "label", "prediction", "confidence")
 SERIES_COLUMNS = ("repeat", "fold")
-MARK_COLUMN = "unfamiliar"
+PREDICT_COLUMNS = ("unfamiliar", "tumour_found", "tumour_pixels", "tumour_mm2", "outline")
 
 Probabilities = NDArray[np.float32]
 RepeatAndFold = tuple[int, int]
@@ -25,6 +25,9 @@ class Predictions:
     Attributes:
         places: The repeat and fold of each row, when the runs of a series are pooled.
         unfamiliar: From `predict`: whether each input is unlike the training scans.
+        tumour_found: From `predict` with a model that locates, as are the areas.
+        tumour_mm2: None for an input whose spacing is not known.
+        outlines: From `predict --outlines`: each row's mask, relative to that folder.
     """
 
     paths: list[str]
@@ -33,6 +36,10 @@ class Predictions:
     probabilities: Probabilities
     places: list[RepeatAndFold] | None = None
     unfamiliar: list[bool] | None = None
+    tumour_found: list[bool] | None = None
+    tumour_pixels: list[int] | None = None
+    tumour_mm2: list[float | None] | None = None
+    outlines: list[str] | None = None
 
     @property
     def predicted(self) -> list[str]:
@@ -62,8 +69,10 @@ class Predictions:
         extras: dict[str, Sequence[object]] = {}
         if self.places:
             extras |= zip(SERIES_COLUMNS, zip(*self.places, strict=True), strict=True)
-        if self.unfamiliar is not None:
-            extras[MARK_COLUMN] = [str(flag).lower() for flag in self.unfamiliar]
+        columns = self.unfamiliar, self.tumour_found, self.tumour_pixels, self.tumour_mm2, self.outlines
+        for name, values in zip(PREDICT_COLUMNS, columns, strict=True):
+            if values is not None:
+                extras[name] = [_cell(value) for value in values]
         rows = zip(self.paths, self.labels, self.predicted, self.probabilities, *extras.values(), strict=True)
         write_table(
             file,
@@ -100,3 +109,11 @@ class Predictions:
             probabilities=np.concatenate([member.probabilities for member in members.values()]),
             places=[place for place, member in members.items() for _ in member.paths],
         )
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    return "" if value is None else str(value)

@@ -5,18 +5,21 @@ import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from fibonet.data.phantoms import CLASSES, draw_phantom
+from fibonet.data.preprocessing import Pixels
 from fibonet.environment import log_level
 from fibonet.errors import FibonetError
-from fibonet.inference.exported import INPUT, METADATA_KEY, OUTPUT, OnnxPredictor, without_telemetry
+from fibonet.inference.exported import INPUT, METADATA_KEY, OUTLINES, OUTPUT, OnnxPredictor, without_telemetry
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
 from fibonet.models.architecture import as_input
+from fibonet.models.locator import LocatingNet
 from fibonet.runs import formats
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import PathLike, replacing
@@ -45,40 +48,63 @@ def export(run: PathLike, output: PathLike | None = None) -> Path:
     probes = np.stack(
         [draw_phantom(CLASSES[number % len(CLASSES)], number, size=size)[0] for number in range(7)]
     )
-    expected = np.mean([member.predict_images(probes) for member in members], axis=0)
+    locates = all(member.locates for member in members)
+    answers = [_outputs(member, [probes], locates) for member in members]
+    expected = [np.mean(output, axis=0) for output in zip(*answers, strict=True)]
     stored = formats.ONNX.header()
     stored |= {name: data[name] for name in ("classes", "preprocessing", "familiarity")}
     stored["temperatures"] = [member.checkpoint.temperature for member in members]
 
     with replacing(target) as draft:
-        draft.write_bytes(_serialised(_Deployed(members), probes, json.dumps(stored), path))
+        draft.write_bytes(_serialised(_Deployed(members, locates), probes, json.dumps(stored), path))
         exported = OnnxPredictor(draft)
         # One image alone too, as the graph was traced with several.
-        found = np.concatenate([exported.predict_images(images) for images in (probes[:1], probes[1:])])
-        if not (difference := float(np.abs(found - expected).max())) <= TOLERANCE:
+        found = _outputs(exported, [probes[:1], probes[1:]], locates)
+        differences = [np.abs(ours - theirs).max() for ours, theirs in zip(found, expected, strict=True)]
+        if not (difference := float(np.max(differences))) <= TOLERANCE:
             raise FibonetError(
                 f"The export of {path} differs from torch by {difference:.2g}. Predict with the run."
             )
+    checked = "probabilities and outlines" if locates else "probabilities"
     log.info(
-        "Its probabilities are torch's to within %.0e, on %d phantoms.", max(difference, 1e-7), len(probes)
+        "Its %s are torch's to within %.0e, on %d phantoms.", checked, max(difference, 1e-7), len(probes)
     )
     return target
 
 
-class _Deployed(nn.Module):
-    """From 8-bit images (N, H, W) to calibrated probabilities."""
+def _outputs(
+    predictor: NetworkPredictor | OnnxPredictor, batches: Sequence[Pixels], locates: bool
+) -> list[np.ndarray]:
+    """The probabilities and, if it `locates`, the tumour maps."""
+    if not locates:
+        return [np.concatenate([predictor.predict_images(batch) for batch in batches])]
+    answers = [answer for batch in batches for answer in predictor.locate_images(batch)]
+    return [np.concatenate(output) for output in zip(*answers, strict=True)]
 
-    def __init__(self, members: Sequence[NetworkPredictor]) -> None:
+
+class _Deployed(nn.Module):
+    """From 8-bit images (N, H, W) to calibrated probabilities and, if it `locates`, to tumour maps."""
+
+    def __init__(self, members: Sequence[NetworkPredictor], locates: bool) -> None:
         super().__init__()
+        self.locates = locates
         self.networks = nn.ModuleList(member.model for member in members)
         self.temperatures = [member.checkpoint.temperature or 1.0 for member in members]
 
-    def forward(self, images: Tensor) -> Tensor:
-        probabilities = [
-            (network(as_input(images)) / temperature).softmax(dim=1)
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        answers = [
+            self._answer(network, temperature, as_input(images))
             for network, temperature in zip(self.networks, self.temperatures, strict=True)
         ]
-        return torch.stack(probabilities).mean(dim=0)
+        return tuple(torch.stack(output).mean(dim=0) for output in zip(*answers, strict=True))
+
+    def _answer(self, network: nn.Module, temperature: float, images: Tensor) -> list[Tensor]:
+        if self.locates:
+            logits, outlines = cast(LocatingNet, network).locate(images)
+            maps = [outlines.sigmoid()]
+        else:
+            logits, maps = network(images), []
+        return [(logits / temperature).softmax(dim=1), *maps]
 
 
 def _serialised(model: _Deployed, probes: np.ndarray, description: str, run: Path) -> bytes:
@@ -97,7 +123,7 @@ def _serialised(model: _Deployed, probes: np.ndarray, description: str, run: Pat
                 model,
                 (torch.from_numpy(probes),),
                 input_names=[INPUT],
-                output_names=[OUTPUT],
+                output_names=[OUTPUT, OUTLINES] if model.locates else [OUTPUT],
                 dynamic_shapes=[{0: "batch"}],
                 dynamo=True,
                 verbose=False,

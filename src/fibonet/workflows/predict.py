@@ -3,12 +3,17 @@
 import csv
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
+from fibonet.data.manifests.class_names import is_healthy
 from fibonet.errors import FibonetError, some
 from fibonet.inference.loading import load_predictor
+from fibonet.inference.outline_files import require_room
+from fibonet.inference.predictor import Finding
 from fibonet.runs.folder import RunFolder
-from fibonet.runs.predictions import COLUMNS, MARK_COLUMN, Predictions
+from fibonet.runs.predictions import COLUMNS, PREDICT_COLUMNS, Predictions
 from fibonet.storage import PathLike, as_paths
 from fibonet.tables import one_line
 
@@ -20,9 +25,11 @@ def predict(
     inputs: PathLike | Sequence[PathLike],
     output: PathLike | None = None,
     accelerator: str = "auto",
+    outlines: PathLike | None = None,
 ) -> Predictions:
     """Classify files, and folders with all that is below them.
 
+    `outlines` is a folder for a mask of the tumour in each input.
     Unreadable files raise an error that names them, after the others have been written to `output`.
     """
     target = Path(output).expanduser() if output else None
@@ -32,19 +39,55 @@ def predict(
     # Before the model, which takes seconds to load.
     if absent := [path for path in given if not (path.exists() or "#" in path.name)]:
         raise FibonetError(f"{absent[0]} does not exist. Give files or folders.")
+    folder = Path(outlines).expanduser() if outlines else None
+    if folder:
+        require_room(folder, given, set())
+        if target and folder.resolve().is_relative_to(target.resolve()):
+            raise FibonetError(f"{target} cannot be the table and hold the outlines. Give two names.")
     predictor = load_predictor(run, accelerator)
-    paths, probabilities, unfamiliar, complaint = predictor.answer(given)
+    if folder and not predictor.locates:
+        raise FibonetError(
+            f"{run} has no locator, so it draws no outlines. "
+            "Train a network on scans with masks, or with --finder shipped."
+        )
+    paths, probabilities, unfamiliar, complaint, findings = predictor.answer(given, folder)
     predictions = Predictions(
         paths, [""] * len(paths), predictor.classes, probabilities, unfamiliar=unfamiliar
     )
-    if odd := [path for path, flag in zip(paths, unfamiliar or (), strict=False) if flag]:
-        log.warning("Unlike the training scans, so do not trust their classes: %s.", one_line(some(odd, 3)))
+    if findings is not None:
+        predictions = _with_findings(predictions, findings, are_written=folder is not None)
+    _warn("Unlike the training scans", paths, unfamiliar or ())
+    _warn("No tumour found", paths, without_their_tumour(predictions))
     if target and paths:
         predictions.save(target)
     if complaint:
         rest = f"\nThe other {len(paths)} are classified in {target}." if target and paths else ""
         raise FibonetError(complaint + rest)
     return predictions
+
+
+def without_their_tumour(predictions: Predictions) -> list[bool]:
+    """For each row, whether its class names a tumour that the locator does not find."""
+    if predictions.tumour_found is None:
+        return [False] * len(predictions.paths)
+    healthy = set(filter(is_healthy, predictions.classes))
+    rows = zip(predictions.predicted, predictions.tumour_found, strict=True)
+    return [not is_found and name not in healthy for name, is_found in rows]
+
+
+def _with_findings(predictions: Predictions, findings: Sequence[Finding], are_written: bool) -> Predictions:
+    return replace(
+        predictions,
+        tumour_found=[finding.is_found for finding in findings],
+        tumour_pixels=[finding.pixels for finding in findings],
+        tumour_mm2=[finding.mm2 for finding in findings],
+        outlines=[finding.outline for finding in findings] if are_written else None,
+    )
+
+
+def _warn(reason: str, paths: Sequence[str], flags: Sequence[bool]) -> None:
+    if marked := list(compress(paths, flags)):
+        log.warning("%s, so do not trust their classes: %s.", reason, one_line(some(marked, 3)))
 
 
 def _require_replaceable(file: Path) -> None:
@@ -60,7 +103,9 @@ def _require_replaceable(file: Path) -> None:
         rows = csv.reader(existing)
         try:
             header = next(rows, list(COLUMNS))
-            ours = tuple(name for name in header if name[:2] != "p_" and name != MARK_COLUMN) == COLUMNS
+            ours = (
+                tuple(name for name in header if name[:2] != "p_" and name not in PREDICT_COLUMNS) == COLUMNS
+            )
             untouched = ours and all(len(row) == len(header) and not row[1] for row in rows)
         except csv.Error:
             untouched = False

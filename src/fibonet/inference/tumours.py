@@ -1,0 +1,94 @@
+"""The answers of a model that locates: besides each class, whether a tumour is found, and its area."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fibonet.data.familiarity import Familiarity, split_traits, traits
+from fibonet.data.outlines import Outline, TumourMap
+from fibonet.data.preprocessing import Box, Pixels, Preprocessing
+from fibonet.inference.outline_files import OutlineFiles, require_room
+from fibonet.inference.predictor import Answers, Finding
+from fibonet.inference.slices import Readings, slice_and_volume_answers
+from fibonet.readers.inputs import find_inputs
+from fibonet.readers.pictures import upright_shape
+from fibonet.readers.reading import Reader
+from fibonet.readers.sources import SliceSources
+from fibonet.runs.predictions import Probabilities
+
+LocateImages = Callable[[Iterable[Pixels]], Iterator[tuple[Probabilities, TumourMap]]]
+
+
+class _Original(NamedTuple):
+    """A slice in its full size, of which the model sees the `box`."""
+
+    path: Path
+    shape: tuple[int, int]
+    box: Box
+    is_blank: bool
+
+
+def located_answers(
+    inputs: Sequence[Path],
+    locate_images: LocateImages,
+    classes: Sequence[str],
+    preprocessing: Preprocessing,
+    familiarity: Familiarity | None,
+    folder: Path | None,
+) -> Answers:
+    """The outlines are written into `folder`, if there is one."""
+    found, sources = find_inputs(inputs, preprocessing.version), SliceSources(preprocessing.version)
+    files = OutlineFiles(folder, found, sources) if folder else None
+    if files:
+        require_room(files.folder, inputs, files.names)
+
+    def prepared(content: bytes) -> tuple[Pixels, Box, tuple[int, int]]:
+        return *preprocessing.image_and_box(content), upright_shape(content)
+
+    reader = Reader(list(found.names), prepared, "Predicting", preprocessing.version)
+    # The model reads ahead of its answers.
+    waiting: deque[_Original] = deque()
+    all_traits = []
+
+    def images() -> Iterator[Pixels]:
+        for index, (image, box, shape) in reader:
+            all_traits.append(traits(image))
+            is_blank = _is_blank(image, all_traits[-1], familiarity)
+            waiting.append(_Original(reader.paths[index], shape, box, is_blank))
+            yield image
+
+    blocks, findings = [np.empty((0, len(classes)), np.float32)], []
+    for probabilities, maps in locate_images(images()):
+        blocks.append(probabilities)
+        findings += [_finding(waiting.popleft(), tumour_map, sources, files) for tumour_map in maps]
+    if files:
+        files.finish()
+    readings = Readings(np.concatenate(blocks), all_traits, reader.failures, findings)
+    return slice_and_volume_answers(found, readings, classes, familiarity, files and files.of_volumes)
+
+
+def _is_blank(image: Pixels, own_traits: NDArray[np.float32], familiarity: Familiarity | None) -> bool:
+    """Empty, or only the noise of the air, which the preprocessing stretches until a locator sees things."""
+    appearance, _ = split_traits(own_traits)
+    smoothness = appearance[0, -1]
+    return not image.any() or bool(familiarity and smoothness <= familiarity.least_smoothness)
+
+
+def _finding(
+    original: _Original, tumour_map: TumourMap, sources: SliceSources, files: OutlineFiles | None
+) -> Finding:
+    outline = Outline(tumour_map, original.box)
+    is_found = not original.is_blank and outline.is_found
+    mask = outline.mask_on(original.shape) if is_found else np.zeros(original.shape, bool)
+    pixels = int(np.count_nonzero(mask))
+    source = sources.of(original.path)
+    pixel_area = source.block.pixel_area if source else None
+    mm2 = None if pixel_area is None else pixels * pixel_area
+    if files is None:
+        return Finding(is_found, pixels, mm2)
+    files.add(original.path, mask)
+    return Finding(is_found, pixels, mm2, files.of_slices[original.path])
