@@ -122,7 +122,14 @@ def test_a_large_cropped_jpeg_gets_a_mask_of_its_full_size(finder, predict):
     assert set(np.unique(picture("scan.png"))) == {0, 255}
     assert dice(picture("scan.png"), mask) > 0.96
     assert answers.tumour_pixels == [np.count_nonzero(picture("scan.png"))]
-    assert predict("scan.jpg", outlines=None).tumour_pixels == answers.tumour_pixels
+    assert predict("scan.jpg", outlines=None).tumour_pixels == pytest.approx(answers.tumour_pixels, rel=0.02)
+
+
+def test_a_small_tumour_in_a_large_scan_is_counted_exactly(predict):
+    pixels = head(900, 700)[0].clip(0, 100)
+    pixels[300:340, 200:235] = 250
+    unwritten = predict(save("scan.png", pixels), outlines=None).tumour_pixels
+    assert unwritten == predict("scan.png").tumour_pixels == pytest.approx([40 * 35], rel=0.15)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])

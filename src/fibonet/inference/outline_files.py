@@ -90,8 +90,8 @@ class OutlineFiles:
                 # A slice that cuts across the frames is in no single one of their masks.
                 self.of_slices[path] = own[0] if len(own) == 1 else wholes[file]
         for name, paths in found.volumes.items():
-            file, part = file_and_part(str(paths[0]))
-            self.of_volumes[name] = wholes.get(Path(file), "") if part else self._name_series(paths, names)
+            whole, part = file_and_part(str(paths[0]))
+            self.of_volumes[name] = wholes.get(Path(whole), "") if part else self._name_series(paths, names)
 
     def _name_blocks(self, file: Path, paths: Sequence[Path], slices: int, names: OutlineNames) -> str:
         """Returns the name that stands for the whole file, of whose `slices` the `paths` were given."""

@@ -1,5 +1,6 @@
 """The answers of a model that locates: besides each class, whether a tumour is found, and its area."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -19,6 +20,10 @@ from fibonet.readers.pictures import upright_shape
 from fibonet.readers.reading import Reader
 from fibonet.readers.sources import SliceSources
 from fibonet.runs.predictions import Probabilities
+
+_COUNTING_SIDE = 256
+# Fewer cells of that grid would give too rough an area.
+_LEAST_COUNT = 200
 
 LocateImages = Callable[[Iterable[Pixels]], Iterator[tuple[Probabilities, TumourMap]]]
 
@@ -68,7 +73,9 @@ def located_answers(
     if files:
         files.finish()
     readings = Readings(np.concatenate(blocks), all_traits, reader.failures, findings)
-    return slice_and_volume_answers(found, readings, classes, familiarity, files and files.of_volumes)
+    return slice_and_volume_answers(
+        found, readings, classes, familiarity, files.of_volumes if files else None
+    )
 
 
 def _is_blank(image: Pixels, own_traits: NDArray[np.float32], familiarity: Familiarity | None) -> bool:
@@ -83,12 +90,21 @@ def _finding(
 ) -> Finding:
     outline = Outline(tumour_map, original.box)
     is_found = not original.is_blank and outline.is_found
-    mask = outline.mask_on(original.shape) if is_found else np.zeros(original.shape, bool)
-    pixels = int(np.count_nonzero(mask))
+    if files:
+        mask = outline.mask_on(original.shape) if is_found else np.zeros(original.shape, bool)
+        files.add(original.path, mask)
+        pixels, name = int(np.count_nonzero(mask)), files.of_slices[original.path]
+    else:
+        pixels, name = _area(outline, original.shape) if is_found else 0, ""
     source = sources.of(original.path)
     pixel_area = source.block.pixel_area if source else None
-    mm2 = None if pixel_area is None else pixels * pixel_area
-    if files is None:
-        return Finding(is_found, pixels, mm2)
-    files.add(original.path, mask)
-    return Finding(is_found, pixels, mm2, files.of_slices[original.path])
+    return Finding(is_found, pixels, None if pixel_area is None else pixels * pixel_area, name)
+
+
+def _area(outline: Outline, shape: tuple[int, int]) -> int:
+    """Counted on a coarser grid for a large scan, whose full mask would take as long as the network."""
+    coarse = tuple(min(side, _COUNTING_SIDE) for side in shape)
+    count = np.count_nonzero(outline.mask_on(coarse))
+    if count < _LEAST_COUNT and coarse != shape:
+        return int(np.count_nonzero(outline.mask_on(shape)))
+    return round(int(count) * math.prod(shape) / math.prod(coarse))
