@@ -22,7 +22,8 @@ class OutlineNames:
 
     def __init__(self, shown: Mapping[Path, str]) -> None:
         paths = {file: _below_the_root(name) for file, name in shown.items()}
-        shared = Path(os.path.commonpath({path.parent for path in paths.values()} or {""})).as_posix()
+        folders = {path.parent for path in paths.values()}
+        shared = Path(os.path.commonpath(folders)).as_posix() if folders else ""
         self._paths = {file: path.relative_to(shared) for file, path in paths.items()}
         self._stems = Counter(_key(path.parent / _stem(path.name)) for path in self._paths.values())
         self._taken = {_key(folder) for path in self._paths.values() for folder in path.parents}
