@@ -34,17 +34,17 @@ def cache_folder(section: str) -> Path:
     return folder
 
 
-def require_free(folder: Path, names: Iterable[str]) -> None:
+def require_free(folder: Path, names: Iterable[str], flag: str = "--output") -> None:
     """Refuse an output folder in which one of these files would be replaced."""
     if folder.exists() and not folder.is_dir():
-        raise FibonetError(f"{folder} is a file. Give --output a folder.")
+        raise FibonetError(f"{folder} is a file. Give {flag} a folder.")
     if taken := [name for name in names if (folder / name).exists()]:
-        raise FibonetError(f"{folder} already has {some(taken)}. Choose another --output.")
+        raise FibonetError(f"{folder} already has {some(taken)}. Choose another {flag}.")
 
 
-def require_outside(folder: Path, data_root: PathLike | None) -> None:
+def require_outside(folder: Path, data_root: PathLike | None, flag: str = "--output") -> None:
     if data_root and folder.resolve().is_relative_to(Path(data_root).expanduser().resolve()):
-        raise FibonetError(f"{folder} is in the data folder {data_root}. Give an --output outside it.")
+        raise FibonetError(f"{folder} is in the data folder {data_root}. Give an {flag} outside it.")
 
 
 @contextmanager

@@ -16,12 +16,15 @@ from PIL import ExifTags, Image
 import fibonet
 from fibonet.cli.main import main
 from fibonet.data.manifests.masks import read_mask
+from fibonet.data.outlines import THRESHOLD
 from fibonet.data.phantoms import draw_phantom
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.inference.slices import batches
 from fibonet.inference.tumours import located_answers
 from fibonet.readers.base import VERSION
+from fibonet.readers.pictures import decode_grey
+from fibonet.readers.reading import read_slice
 
 TILT = nibabel.eulerangles.euler2mat(0.2, -0.1, 0.15)
 AXES = [sign * axis for axis in np.eye(3) for sign in (1, -1)]
@@ -42,7 +45,7 @@ class BrightFinder:
         for batch in batches(images, 4):
             # Without a lesion, the stretch makes the tissue itself white.
             has_lesion = (batch > 178).mean(axis=(1, 2), keepdims=True) < 0.25
-            maps = np.clip(0.5 + (batch - 178.0) / 153, 0, 1) * has_lesion
+            maps = THRESHOLD * np.clip(1 + (batch - 178.0) / 77, 0, 2) * has_lesion
             # Like a real locator, it may see things in a blank.
             maps[batch.max(axis=(1, 2)) == 0] = 1
             yield np.tile(np.float32(self.probabilities), (len(batch), 1)), maps.astype(np.float32)
@@ -268,6 +271,10 @@ def test_each_frame_gets_a_mask_over_its_stored_pixels(predict, directions, gaps
     assert answers.outlines[-1] == ("scan.nii.gz" if len(set(gaps)) == 1 else "scan_frames")
     if answers.outlines[0].endswith(".png"):
         assert answers.tumour_pixels[:-1] == [np.count_nonzero(picture(n)) for n in answers.outlines[:-1]]
+        for name, outline in zip(answers.paths[:-1], answers.outlines[:-1], strict=True):
+            scan = np.asarray(decode_grey(read_slice(Path(name)), 512))
+            tumour = scan >= voxels[mask > 0].min()
+            np.testing.assert_array_equal(read_mask(Path("out", outline), Path(name), VERSION), tumour)
     if gaps[0] == 1:
         # Cut anew into axial slices, 1, 0.9 or 1.1 mm thick.
         thickness = np.abs([np.cross(*directions)[2], directions[1][2], directions[0][2]]) @ [1, 0.9, 1.1]

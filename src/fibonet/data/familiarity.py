@@ -134,11 +134,15 @@ class Familiarity:
             contrast=vars(contrast.limited(CONTRAST_LIMIT.on(contrast.distances, *contrasts))),
         )
 
+    def are_noise(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
+        """For rows of `traits`: whether neighbouring pixels are too unlike for a scan."""
+        return split_traits(rows)[0][:, -1] <= self.least_smoothness
+
     def unfamiliar(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
         """For rows of `traits`."""
         appearance, contrast = split_traits(rows)
         marked = Gaussian(self.mean, self.whitening, self.limit).beyond(appearance)
-        marked |= appearance[:, -1] <= self.least_smoothness
+        marked |= self.are_noise(rows)
         return marked | Gaussian(**self.contrast).beyond(contrast) if self.contrast else marked
 
 

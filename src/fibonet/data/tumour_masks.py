@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.manifests.class_names import is_healthy
-from fibonet.data.manifests.masks import Mask, have_same_proportions, read_mask, sides_of
+from fibonet.data.manifests.masks import Mask, have_same_proportions, read_mask
 from fibonet.data.outlines import framed
 from fibonet.data.preprocessing import Box, Pixels
 from fibonet.errors import some
 from fibonet.readers.base import UnreadableImage
+from fibonet.readers.pictures import upright_shape
 from fibonet.readers.reading import map_ahead, read_slice, usable_cores
 
 _MASKS_A_TASK = 16
@@ -35,7 +36,7 @@ def read_masks(cohort: Cohort, rows: Iterable[int]) -> Iterator[tuple[int, TrueM
         try:
             mask = read_mask(folder / scans[row].mask, scan, preprocessing.version)
             content = read_slice(scan, preprocessing.version)
-            if not have_same_proportions(tuple(sorted(mask.shape)), sides_of(content)):
+            if not have_same_proportions(mask.shape, upright_shape(content)):
                 return None
             return TrueMask(mask, preprocessing.box(content))
         except UnreadableImage:

@@ -15,7 +15,7 @@ from fibonet.data.grouping.similarity import Indices, product_blocks, unit_vecto
 from fibonet.data.manifests.class_names import positive_class
 from fibonet.data.preprocessing import VERSION, Pixels
 from fibonet.evaluation.metrics import accuracy_interval, class_score, compute_metrics, metric_intervals
-from fibonet.evaluation.tumours import Finding, tumour_scores
+from fibonet.evaluation.tumours import MaskCheck, tumour_scores
 from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 
 BASELINES = ("pixel_matcher", "largest_class")
@@ -39,14 +39,14 @@ class ScoredSet:
     Attributes:
         baselines: The answers of `BASELINES`, where the training data is at hand.
         voters: The answers of each member, when the model is a vote.
-        findings: For each item, what its tumour mask tells; none for a model that takes no images.
+        mask_checks: For each item, what its tumour mask tells; none for a model that takes no images.
     """
 
     items: list[Item]
     predictions: Predictions
     baselines: dict[str, list[str]]
     voters: dict[str, list[str]] = field(default_factory=dict)
-    findings: list[Finding] = field(default_factory=list)
+    mask_checks: list[MaskCheck] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -88,9 +88,9 @@ class ScoredSet:
             joined([scored_set.baselines for scored_set in scored_sets]),
             joined([scored_set.voters for scored_set in scored_sets]) if same_vote else {},
             [
-                finding
+                check
                 for scored_set in scored_sets
-                for finding in scored_set.findings or [Finding()] * len(scored_set.items)
+                for check in scored_set.mask_checks or [MaskCheck()] * len(scored_set.items)
             ],
         )
 
@@ -121,7 +121,7 @@ def score(scored_set: ScoredSet) -> dict[str, Any]:
         scores["voters"] = _voter_scores(scored_set)
     if patients := _patient_scores(scored_set):
         scores["patients"] = patients
-    return scores | tumour_scores(scored_set.findings, scored_set.predictions.right, scored_set.groups)
+    return scores | tumour_scores(scored_set.mask_checks, scored_set.predictions.right, scored_set.groups)
 
 
 def spread(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fibonet.evaluation.metrics import accuracy_interval, mean_interval
 
 
-class Finding(NamedTuple):
+class MaskCheck(NamedTuple):
     """For one scan. A field is None where it does not apply.
 
     Attributes:
@@ -26,13 +26,17 @@ class Finding(NamedTuple):
 
 
 def tumour_scores(
-    findings: Sequence[Finding], right: NDArray[np.bool_], groups: Sequence[int]
+    mask_checks: Sequence[MaskCheck], right: NDArray[np.bool_], groups: Sequence[int]
 ) -> dict[str, Any]:
     """The entries `outlines` and `tumour_blanked` of a set's scores, where they apply."""
 
     def known(name: str) -> tuple[list[int], NDArray[Any], list[int]]:
-        rows = [row for row, finding in enumerate(findings) if getattr(finding, name) is not None]
-        return rows, np.array([getattr(findings[row], name) for row in rows]), [groups[row] for row in rows]
+        rows = [row for row, check in enumerate(mask_checks) if getattr(check, name) is not None]
+        return (
+            rows,
+            np.array([getattr(mask_checks[row], name) for row in rows]),
+            [groups[row] for row in rows],
+        )
 
     scores: dict[str, Any] = {}
     for name in ("dice", "peak_in_tumour", "missed", "false_alarm"):

@@ -1,8 +1,7 @@
 """The files of `predict --outlines`: a mask over the stored pixels of each input."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -160,21 +159,11 @@ def require_room(folder: Path, inputs: Sequence[Path], names: set[str]) -> None:
     """Refuse a folder in which these `names` would replace a file, leave it, or land among the inputs."""
     below = {parent.as_posix() for name in names for parent in PurePosixPath(name).parents[:-1]}
     existing = sorted(name for name in below if (folder / name).exists(follow_symlinks=False))
-    with _naming_the_flag():
-        require_free(folder, sorted(names))
-        for root in filter(Path.is_dir, inputs):
-            for place in (folder, *(folder / name for name in existing)):
-                require_outside(place, root)
+    require_free(folder, sorted(names), "--outlines")
+    for root in filter(Path.is_dir, inputs):
+        for place in (folder, *(folder / name for name in existing)):
+            require_outside(place, root, "--outlines")
     for name in (*existing, *names):
         path = folder / name
         if path.is_symlink() or path.is_file():
             raise FibonetError(f"{path} is a file or a link, and is in the way. Choose another --outlines.")
-
-
-@contextmanager
-def _naming_the_flag() -> Iterator[None]:
-    """The refusals of `storage` speak of `--output`, which for `predict` is the table."""
-    try:
-        yield
-    except FibonetError as error:
-        raise FibonetError("--outlines".join(str(error).rsplit("--output", 1))) from error

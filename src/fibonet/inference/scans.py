@@ -18,7 +18,7 @@ from fibonet.data.record import DataRecord
 from fibonet.evaluation.results import Result
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.features.extractor import Extractor, OrientedScan
-from fibonet.inference.findings import findings_of
+from fibonet.inference.mask_checks import check_against_masks
 from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
 from fibonet.inference.scoring import Training, score_scans, training_rows
 from fibonet.inference.slices import Readings, read_and_predict, slice_and_volume_answers
@@ -60,10 +60,6 @@ class ScanPredictor(Predictor):
     def is_calibrated(self) -> bool:
         return True
 
-    @property
-    def locates(self) -> bool:
-        return False
-
     def answer(self, inputs: Sequence[Path], outlines: Path | None = None) -> Answers:
         if self.locates:
             return located_answers(
@@ -93,8 +89,8 @@ class ScanPredictor(Predictor):
         self, probabilities: Probabilities, cohort: Cohort, rows: list[int], training: Training
     ) -> ScoredSet:
         """For its answers on `rows`, where they are at hand."""
-        findings = [] if self.extractors else findings_of(self, cohort, rows)
-        return replace(ScoredSet.of(cohort, rows, self.classes, probabilities, training), findings=findings)
+        checks = [] if self.extractors else check_against_masks(self, cohort, rows)
+        return replace(ScoredSet.of(cohort, rows, self.classes, probabilities, training), mask_checks=checks)
 
     def held_out(self, part: str, cohort: Cohort) -> tuple[ScoredSet, dict[str, Any]]:
         """Its answers on a part of its own split, and any further entries for `metrics.json`."""

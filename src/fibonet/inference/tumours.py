@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fibonet.data.familiarity import Familiarity, split_traits, traits
+from fibonet.data.familiarity import Familiarity, traits
 from fibonet.data.outlines import Outline, TumourMap
 from fibonet.data.preprocessing import Box, Pixels, Preprocessing
 from fibonet.inference.outline_files import OutlineFiles, require_room
@@ -78,11 +78,9 @@ def located_answers(
     )
 
 
-def _is_blank(image: Pixels, own_traits: NDArray[np.float32], familiarity: Familiarity | None) -> bool:
+def _is_blank(image: Pixels, its_traits: NDArray[np.float32], familiarity: Familiarity | None) -> bool:
     """Empty, or only the noise of the air, which the preprocessing stretches until a locator sees things."""
-    appearance, _ = split_traits(own_traits)
-    smoothness = appearance[0, -1]
-    return not image.any() or bool(familiarity and smoothness <= familiarity.least_smoothness)
+    return not image.any() or bool(familiarity and familiarity.are_noise(its_traits[None])[0])
 
 
 def _finding(

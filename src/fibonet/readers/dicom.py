@@ -66,14 +66,6 @@ def read_blocks(file: Path, version: int) -> list[Block]:
         return blocks_of(frames_of(data, count), data.Rows, data.Columns)
 
 
-def turned_like(file: Path, picture: NDArray[Any], version: int) -> NDArray[Any]:
-    """A picture that lies over the stored pixels of a single-frame file, turned as its slice is."""
-    if version == 1:
-        return picture
-    with _opened(file, pixels=False) as data:
-        return frames_of(data, 1)[0].upright(picture)
-
-
 def _read_header(file: Path, version: int) -> Header:
     with _opened(file, pixels=False) as data:
         place = float(data.get("InstanceNumber") or 0)

@@ -33,7 +33,6 @@ class Format:
         read_frames: For files of one slice or several, by a version of the preprocessing.
         read_headers: Goes with `read_frames`. It sees all the files at once, as a series spans many.
         read_blocks: Goes with `read_frames`. It says which stored pixels each slice comes from.
-        turned_like: Turns a picture that lies over a file's stored pixels as its slice is turned.
     """
 
     name: str
@@ -46,7 +45,6 @@ class Format:
     read_frames: Callable[[Path, int], Stack] | None = None
     read_headers: Callable[[Sequence[Path], int], dict[Path, Header]] | None = None
     read_blocks: Callable[[Path, int], list[Block]] | None = None
-    turned_like: Callable[[Path, NDArray[Any], int], NDArray[Any]] | None = None
 
 
 # A picture needs no reading: every other slice is made into one.
@@ -61,7 +59,6 @@ FORMATS = (
         read_frames=dicom.read_frames,
         read_headers=dicom.read_headers,
         read_blocks=dicom.read_blocks,
-        turned_like=dicom.turned_like,
     ),
     Format("NIfTI", (".nii", ".nii.gz"), read_volume=nifti.read_volume, read_space=nifti.read_space),
     Format("MetaImage", (".mha", ".mhd"), read_volume=metaimage.read_volume, read_space=metaimage.read_space),

@@ -1,11 +1,14 @@
 """From a slice back to the stored pixels that it was read from."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.formats import read_blocks
 from fibonet.readers.geometry import Block
+from fibonet.readers.orientation import turned
 from fibonet.readers.reading import file_and_part
 
 
@@ -15,6 +18,13 @@ class SliceSource(NamedTuple):
     file: Path
     block: Block
     level: int
+
+    def turned_alike(self, picture: NDArray[Any]) -> NDArray[Any]:
+        """A picture over a stored frame, turned as the frame is. Slices that were cut anew have no frame."""
+        turn = self.block.turn
+        if not self.block.frames or turn is None or turn[0, 0] != 0:
+            return picture
+        return turned(picture[None], turn)[0]
 
 
 class SliceSources:

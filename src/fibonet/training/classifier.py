@@ -18,6 +18,7 @@ from torchmetrics.classification import MulticlassAccuracy
 from fibonet.data.augmentation import mirrors
 from fibonet.data.batches import Batch
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.outlines import THRESHOLD
 from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
 from fibonet.inference.checkpoint import Checkpoint, checkpoint_entries, parse_checkpoint
@@ -231,7 +232,7 @@ class Classifier(LightningModule):
         logits, outlines = self._locate(images, further)
         self._log_scores("val", logits, targets, self.val_loss)
         if outlines is not None and (has_tumour := further["masks"].flatten(1).any(1).bool()).any():
-            found, true = outlines[has_tumour] > 0, further["masks"][has_tumour] > 0
+            found, true = outlines[has_tumour].sigmoid() > THRESHOLD, further["masks"][has_tumour] > 0
             dice = 2 * (found & true).sum((1, 2)) / (found.sum((1, 2)) + true.sum((1, 2)))
             self._log_mean("val/dice", self.val_dice, dice)
 

@@ -15,9 +15,10 @@ from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.errors import some
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.files import passed_over
-from fibonet.readers.formats import format_of, volume_suffix
+from fibonet.readers.formats import volume_suffix
 from fibonet.readers.pictures import decode_grey, has_image_content, open_image
 from fibonet.readers.reading import Reader, read_slice
+from fibonet.readers.sources import SliceSources
 
 Mask = NDArray[np.bool_]
 
@@ -44,8 +45,8 @@ def read_mask(file: Path, scan: Path, version: int) -> Mask:
     """Lying over the slice as it is read. A picture has no orientation, so it follows its DICOM scan's."""
     mask = decode_mask(read_slice(file, version))
     is_picture = file.is_file() and has_image_content(file)
-    if is_picture and (turned_like := format_of(scan).turned_like):
-        return turned_like(scan, mask, version)
+    if is_picture and (source := SliceSources(version).of(scan)):
+        return source.turned_alike(mask)
     return mask
 
 
@@ -122,7 +123,7 @@ def without_misfits(manifest: Manifest, version: int) -> Manifest:
     """A file that was paired by its name alone is no mask if it cannot lie over its scan."""
     paired = [scan for scan in manifest.scans if scan.mask]
     paths = [path for scan in paired for path in (scan.path, scan.mask)]
-    reader = Reader([manifest.folder / path for path in paths], sides_of, "Pairing masks", version)
+    reader = Reader([manifest.folder / path for path in paths], _sides_of, "Pairing masks", version)
     sides = {paths[index]: found for index, found in reader}
     misfits = {
         scan.path
@@ -205,7 +206,7 @@ def _is_lossy(content: bytes) -> bool:
         )
 
 
-def sides_of(content: bytes) -> tuple[int, ...]:
+def _sides_of(content: bytes) -> tuple[int, ...]:
     """From its header, the shorter first, as a picture may be turned when it is read."""
     try:
         with open_image(content) as image:

@@ -8,7 +8,7 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.outlines import Outline, TumourMap, dice, framed, placed
 from fibonet.data.tumour_masks import TrueMask, read_masks
-from fibonet.evaluation.tumours import Finding
+from fibonet.evaluation.tumours import MaskCheck
 from fibonet.explain.blanking import blanked, with_margin
 
 if TYPE_CHECKING:
@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 _SCANS_AT_ONCE = 256
 
 
-def findings_of(predictor: ScanPredictor, cohort: Cohort, rows: Sequence[int]) -> list[Finding]:
+def check_against_masks(predictor: ScanPredictor, cohort: Cohort, rows: Sequence[int]) -> list[MaskCheck]:
     """One for each of `rows`."""
     scans, healthy = cohort.manifest.scans, set(filter(is_healthy, cohort.manifest.classes))
-    found = dict.fromkeys(rows, Finding())
+    found = dict.fromkeys(rows, MaskCheck())
     for block in batched(rows, _SCANS_AT_ONCE, strict=False):
         masks = {row: true for row, true in read_masks(cohort, block) if true}
         tumours = {row: true for row, true in masks.items() if true.mask.any()}
@@ -34,14 +34,14 @@ def findings_of(predictor: ScanPredictor, cohort: Cohort, rows: Sequence[int]) -
     return list(found.values())
 
 
-def _compared(probabilities: TumourMap, true: TrueMask | None) -> Finding:
+def _compared(probabilities: TumourMap, true: TrueMask | None) -> MaskCheck:
     """On the original scan, so that what a crop has cut off counts as missed."""
     if true is None:
-        return Finding(false_alarm=Outline(probabilities).is_found)
+        return MaskCheck(false_alarm=Outline(probabilities).is_found)
     outline = Outline(probabilities, true.box)
     peak = placed(probabilities, true.box, true.mask.shape).argmax()
     overlap = dice(outline.mask_on(true.mask.shape), true.mask)
-    return Finding(overlap, bool(true.mask.flat[peak]), missed=not outline.is_found)
+    return MaskCheck(overlap, bool(true.mask.flat[peak]), missed=not outline.is_found)
 
 
 def _classes_when_blanked(
