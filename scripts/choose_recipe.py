@@ -1,6 +1,6 @@
 """Compare recipes by paired scores on grouped validation folds. The test set of split seed 0 stays out.
 
-python scripts/choose_recipe.py DATA/cheng plain-96 locator-96 locator-128
+python scripts/choose_recipe.py DATA/cheng plain-96 locator-128 locator-128-cropped
 """
 
 import argparse
@@ -19,7 +19,7 @@ from fibonet.evaluation.metrics import sign_flip_p
 from fibonet.evaluation.wording import as_markdown
 
 
-def recipe(size: int, epochs: int, crop: bool = True, **model: Any) -> dict[str, Any]:
+def recipe(size: int, epochs: int, crop: bool = False, **model: Any) -> dict[str, Any]:
     settings = {"data.image_size": size, "data.crop": crop, "trainer.max_epochs": epochs}
     return settings | {f"model.{name}": value for name, value in model.items()}
 
@@ -36,13 +36,12 @@ STRONGER = [
 ]
 RESNET = backbone("resnet18.a1_in1k")
 RECIPES = {
-    "plain-96": recipe(96, 30, crop=False, locate=False),
-    "locator-96": recipe(96, 30),
+    "plain-96": recipe(96, 30, locate=False),
     "locator-128": recipe(128, 30),
-    "locator-128-uncropped": recipe(128, 30, crop=False),
+    "locator-128-cropped": recipe(128, 30, crop=True),
     "locator-128-augmented": recipe(128, 30) | {"data.augmentations": STRONGER},
-    "resnet-160-adamw": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
-    "resnet-160-muon": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="muon"),
+    "resnet-160-adamw": recipe(160, 12, crop=True, network=RESNET, lr=1e-3, optimizer="adamw"),
+    "resnet-160-muon": recipe(160, 12, crop=True, network=RESNET, lr=1e-3, optimizer="muon"),
 }
 
 
