@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -70,7 +71,9 @@ def test_it_continues_on_its_stored_split(run, data):
 
 def test_its_checkpoint_continues_alone_with_a_config_of_the_users(run):
     lines = (run / "config.yaml").read_text().splitlines()
-    Path("mine.yaml").write_text("\n".join(line for line in lines[1:] if "optimizer" not in line))
+    Path("mine.yaml").write_text(
+        "\n".join(line for line in lines[1:] if not re.search("optimizer|image_size", line))
+    )
     lone = shutil.copy(run / "checkpoints/last.ckpt", "lone.ckpt")
     assert (
         fibonet.fit("mine.yaml", ckpt_path=lone, trainer={"max_epochs": 41}).metrics["training"]["epochs"]

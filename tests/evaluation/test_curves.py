@@ -11,7 +11,7 @@ def test_the_figure_sets_plain_cross_entropy_beside_plain_cross_entropy(quick_fi
     def first_epoch(smoothing):
         # At rate 0 both runs keep the same weights, so only the objective differs.
         settings = {"model.lr": 0.0, "model.label_smoothing": smoothing, "trainer.max_epochs": 1}
-        return read_curves(RunFolder(quick_fit(**settings).folder))[0]
+        return read_curves(RunFolder(quick_fit(**settings, **{"model.locate": False}).folder))[0]
 
     plain, smoothed = first_epoch(0.0), first_epoch(0.9)
     assert smoothed["train/loss"][1] != pytest.approx(plain["train/loss"][1], abs=1e-4)

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -153,3 +154,16 @@ def test_the_overlay_logs_with_the_real_client(repository, small, offline_wandb,
     assert len(list(run.rglob("*confusion_matrix*.json"))) == 2
     assert len(list(run.rglob("gradcam*.png"))) == 3 * panels
     assert b"P00" not in log
+
+
+def test_a_sweep_from_before_the_locator_continues_with_the_defaults_of_then(file, small):
+    del small["data.image_size"]
+    then = {"data.image_size": 96, "model.locate": False}
+    fibonet.sweep(file, 1, "out", **small | then)
+    stored = json.loads(Path("out/sweep.json").read_text())
+    del stored["settings"]["finder"], stored["settings"]["model"]["locate"]
+    Path("out/sweep.json").write_text(json.dumps(stored))
+    for count in (2, 3):
+        fibonet.sweep(file, count, "out", **small)
+    last = fibonet.load_predictor("out/trial-003")
+    assert (last.preprocessing.size, last.locates) == (96, False)

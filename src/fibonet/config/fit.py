@@ -81,14 +81,14 @@ class FitParser(SettingsParser):
         self._model_parser = ArgumentParser(exit_on_error=False)
         self._model_parser.add_class_arguments(Classifier, "model")
 
-    def settle(self, values: Namespace) -> None:
+    def settle(self, values: Namespace, default_size: int) -> None:
         """Fill in what other settings decide, so that a stored config does not depend on later defaults."""
         model = self.instantiated(Namespace(model=values.model), self._model_parser).model
         values.model.lr, values.model.optimizer = model.hparams.lr, model.hparams.optimizer
         if values.model.flip_average is None:
             values.model.flip_average = mirrors(values.data.augmentations)
         if values.data.image_size is None:
-            values.data.image_size = model.architecture.default_size or DEFAULT_SIZE
+            values.data.image_size = model.architecture.default_size or default_size
 
     def instantiate(self, values: Namespace) -> FitParts:
         built = self.instantiated(values)
@@ -142,6 +142,7 @@ class FitConfig:
         self.keeps_resumed_split = False
         # Of the preprocessing. A series or sweep that an earlier release began keeps its own.
         self.version = VERSION
+        self.default_size = DEFAULT_SIZE
         if self.resumed:
             stored = f"--config={self.resumed.config}"
             arguments = [stored, *arguments]
@@ -193,19 +194,20 @@ class FitConfig:
     def follow_checkpoint(self, stored: Checkpoint) -> None:
         """What was left to be decided follows the checkpoint that is resumed."""
         model, self.version = self.values.model, stored.data.preprocessing.version
+        self.default_size = stored.data.preprocessing.size
         if model.optimizer == "auto":
             model.optimizer = stored.settings["model.optimizer"]
         if model.flip_average is None:
             model.flip_average = stored.settings["model.flip_average"]
 
     def instantiate(self) -> FitParts:
-        self._parser.settle(self.values)
+        self._parser.settle(self.values, self.default_size)
         parts = self._parser.instantiate(self.values)
         parts.data.adopt_version(self.version)
         return parts
 
     def to_yaml(self) -> str:
-        self._parser.settle(self.values)
+        self._parser.settle(self.values, self.default_size)
         return self._parser.to_yaml(self.values)
 
     @classmethod

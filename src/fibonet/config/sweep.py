@@ -19,12 +19,21 @@ from fibonet.training.teacher import teacher_folder
 log = logging.getLogger(__name__)
 
 _METRICS = ("val/accuracy", "val/loss", "val/dice", *(f"final/val/{name}" for name in AVERAGES))
+_EARLIER_SIZE = 96
 _DATA_SETTINGS = [f"data.{name}" for name in (*SOURCE_SETTINGS, *SPLIT_SETTINGS, "repeats")]
 _NOT_SWEPT = {"data", "output", "ckpt_path", "score_test", "teacher", *_DATA_SETTINGS}
 
 
 class SweepConfig:
-    def __init__(self, file: Path, arguments: Sequence[str], overrides: Mapping[str, Any]) -> None:
+    """`begun` has the settings of the sweep that is continued, if there is one."""
+
+    def __init__(
+        self,
+        file: Path,
+        arguments: Sequence[str],
+        overrides: Mapping[str, Any],
+        begun: Mapping[str, Any] | None = None,
+    ) -> None:
         self._content = load_plain(file)
         try:
             plan = SweepPlan.of(self._content, file)
@@ -44,8 +53,13 @@ class SweepConfig:
 
         # The file's logger is for an agent. Here nothing leaves the machine unless the command asks.
         self._arguments = [*plan.arguments, "--trainer.logger=false", "--gradcam.to_wandb=false", *arguments]
+        # One from before the locator keeps the defaults of then, or its trials would not compare.
+        if begun and begun["model"]["locate"] is False:
+            self._arguments.insert(0, "--model.locate=false")
         self._overrides = overrides
         self.shared = FitConfig(self._arguments, overrides)
+        if begun and begun["data"]["image_size"] == _EARLIER_SIZE:
+            self.shared.default_size = _EARLIER_SIZE
         if self.shared.is_series or self.shared.values.ckpt_path:
             raise FibonetError(
                 "A sweep's trials start afresh on one split, so that none is chosen on another's test set. "
@@ -84,7 +98,7 @@ class SweepConfig:
         names = sorted(settings, key=lambda name: name.count("."))
         flags = [f"--{name}={as_word(settings[name])}" for name in names]
         config = FitConfig([*self._arguments, *flags], {**self._overrides, **fixed})
-        config.version = self.shared.version
+        config.version, config.default_size = self.shared.version, self.shared.default_size
         return config
 
 

@@ -59,7 +59,7 @@ class ScanDataModule(LightningDataModule):
         slices: Which slices of a volume to use. `tumour` takes those that its mask marks, and without a mask
             the central ones.
         central_share: The share of a volume's slices that are central, not counting blank ones.
-        image_size: Side of the square that a model sees, from 32 to 1024. By default 96, or a backbone's own.
+        image_size: Side of the square that a model sees, from 32 to 1024. By default 128, or the network's.
         crop: Crop each scan to the head before resizing it.
         batch_size: Images in a training step, over all devices.
         augmentations: albumentations transforms, each a `name` and its arguments.

@@ -11,7 +11,7 @@ from fibonet.errors import FibonetError
 from fibonet.readers.base import VERSION
 from fibonet.readers.pictures import decode_grey
 
-DEFAULT_SIZE = 96
+DEFAULT_SIZE = 128
 THUMBNAIL_SIZE = 32
 # Caches know a slice by its bytes, and from those on the versions agree so far.
 _CACHE_VERSION = 1

@@ -18,6 +18,7 @@ from fibonet.sweeping.plan import SweepPlan
 
 # Optuna's 10 would be most of a laptop's sweep.
 _RANDOM_FIRST = 5
+_FILE = "sweep.json"
 
 
 @dataclass
@@ -41,12 +42,31 @@ class Trial:
         return self.score is None and self.error is None
 
 
+def begun_settings(folder: Path) -> dict[str, Any] | None:
+    """The shared settings of the sweep in `folder`, if any of its trials has trained."""
+    file = folder / _FILE
+    has_trained = file.is_file() and any(folder.glob("trial-*/checkpoints"))
+    return _read(file)[0]["settings"] if has_trained else None
+
+
+def _read(file: Path) -> tuple[dict[str, Any], list[Trial]]:
+    try:
+        stored = json.loads(file.read_bytes())
+        formats.SWEEP.require_known(stored, file.parent)
+        # What was in force before each became a setting.
+        stored["settings"].setdefault("finder", None)
+        stored["settings"]["model"].setdefault("locate", False)
+        return stored, [Trial(**trial) for trial in stored["trials"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise FibonetError(f"{file} is damaged. Start again with another --output.") from error
+
+
 class Ledger:
     """`identity` is what must stay the same for a sweep to continue."""
 
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
         self.folder = folder
-        self.file, self.table, self.best = (folder / n for n in ("sweep.json", "trials.csv", "best.yaml"))
+        self.file, self.table, self.best = (folder / n for n in (_FILE, "trials.csv", "best.yaml"))
         self.identity = json.loads(json.dumps(identity, default=str))
         self.trials = self._stored_trials()
 
@@ -66,12 +86,7 @@ class Ledger:
             runs = [path.name for path in self.folder.glob("trial-*")]
             require_free(self.folder, [self.table.name, self.best.name, *runs])
             return []
-        try:
-            stored = json.loads(self.file.read_bytes())
-            formats.SWEEP.require_known(stored, self.folder)
-            trials = [Trial(**trial) for trial in stored["trials"]]
-        except (ValueError, KeyError, TypeError) as error:
-            raise FibonetError(f"{self.file} is damaged. Start again with another --output.") from error
+        stored, trials = _read(self.file)
         changed = [name for name, value in self.identity.items() if stored.get(name) != value]
         if changed and not any(self.has_trained(trial) for trial in trials):
             # Nothing was trained, so a corrected sweep may take its place.

@@ -14,7 +14,7 @@ from fibonet.inference.checkpoint import preprocessing_version
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.history import read_curves
 from fibonet.storage import PathLike, require_outside, write_text
-from fibonet.sweeping.ledger import Ledger, Trial, next_trial
+from fibonet.sweeping.ledger import Ledger, Trial, begun_settings, next_trial
 from fibonet.tables import write_table
 from fibonet.workflows.fit import run_fit
 
@@ -48,13 +48,13 @@ def run_sweep(
     arguments: Sequence[str],
     overrides: Mapping[str, Any] | None = None,
 ) -> Sweep:
-    config = SweepConfig(located(Path(file).expanduser()), arguments, overrides or {})
+    folder = RunFolder.at(output).path
+    config = SweepConfig(located(Path(file).expanduser()), arguments, overrides or {}, begun_settings(folder))
     plan = config.plan
     count = plan.run_cap or plan.grid_size or DEFAULT_COUNT if count is None else count
     if count < 1:
         raise FibonetError("--count must be at least 1.")
     count = min(count, plan.grid_size or count)
-    folder = Path(output).expanduser() if output else RunFolder.fresh().path
     require_outside(folder, config.shared.values.data.root)
     with RunFolder(folder).claimed():
         # A sweep that an earlier release began goes on reading the scans as it did.
