@@ -1,6 +1,6 @@
 """Compare recipes by paired scores on grouped validation folds. The test set of split seed 0 stays out.
 
-python scripts/choose_recipe.py DATA/cheng plain-96 locator-128 locator-128-cropped
+python scripts/choose_recipe.py DATA/cheng plain-96 locator-128 locator-128-augmented
 """
 
 import argparse
@@ -38,10 +38,9 @@ RESNET = backbone("resnet18.a1_in1k")
 RECIPES = {
     "plain-96": recipe(96, 30, locate=False),
     "locator-128": recipe(128, 30),
-    "locator-128-cropped": recipe(128, 30, crop=True),
     "locator-128-augmented": recipe(128, 30) | {"data.augmentations": STRONGER},
-    "resnet-160-adamw": recipe(160, 12, crop=True, network=RESNET, lr=1e-3, optimizer="adamw"),
-    "resnet-160-muon": recipe(160, 12, crop=True, network=RESNET, lr=1e-3, optimizer="muon"),
+    "resnet-160-adamw": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
+    "resnet-160-muon": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="muon"),
 }
 
 

@@ -50,7 +50,7 @@ def main() -> None:
     for seed, (name, skips) in product(options.seeds, VARIANTS.items()):
         branches = {f"model.network.init_args.skip_{branch}": skips for branch in ("2_to_4", "3_to_5")}
         # The paper's network has no locator. Unflipped, the class comes from the same pass as its heat map.
-        settings = branches | {"model.locate": False, "model.flip_average": False}
+        settings = branches | {"model.locate": False, "data.image_size": 96, "model.flip_average": False}
         folder = options.output / f"{name}-seed{seed}"
         runs[name].append(finished_run(options.config, folder, options.root, seed, **settings).path)
 

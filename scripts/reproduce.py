@@ -27,7 +27,8 @@ SETS = {
     "cheng": ("cheng", "4class.yaml"),
 }
 SPLITS = ("grouped", "random")
-MODELS = ("paper", "default", "distilled", "pretrained")
+MODELS = ("paper", "small", "distilled", "efficientnet", "default", "pretrained")
+SMALL = {"data.image_size": 96, "model.locate": False}
 KEY = ("set", "split", "model", "seed")
 SHARES = (
     *("val_accuracy", "accuracy", "low", "high"),
@@ -39,10 +40,12 @@ COLUMNS = (*KEY, *SHARES, "parameters", "seconds", "device", "threads", "split_i
 def trained(options: argparse.Namespace, name: str, split: str, model: str, seed: int) -> RunFolder:
     folder, config = SETS[name]
     settings: dict[str, Any] = {"data.split": split, "score_test": False}
-    if model == "pretrained":
-        settings |= yaml.safe_load((CONFIGS / "pretrained.yaml").read_bytes())
+    if model in ("efficientnet", "pretrained"):
+        settings |= yaml.safe_load((CONFIGS / f"{model}.yaml").read_bytes())
+    if model in ("small", "distilled"):
+        settings |= SMALL
     if model == "distilled":
-        settings["teacher"] = trained(options, name, split, "pretrained", seed).path
+        settings["teacher"] = trained(options, name, split, "efficientnet", seed).path
     file = CONFIGS / "paper" / config if model == "paper" else CONFIGS / config
     run = options.output / f"{name}-{split}-{model}-seed{seed}"
     return finished_run(file, run, str(options.data / folder), seed, **settings)
@@ -96,7 +99,7 @@ def main() -> None:
                 lines = ([values[name] for name in COLUMNS] for _, values in sorted(rows.items()))
                 write_table(options.table, COLUMNS, lines)
     for row in read_rows(options.table).values():
-        print("{set:9}{split:8}{model:11}seed {seed}  {accuracy} ({low} to {high})".format(**row))
+        print("{set:9}{split:8}{model:13}seed {seed}  {accuracy} ({low} to {high})".format(**row))
 
 
 if __name__ == "__main__":

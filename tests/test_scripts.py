@@ -44,7 +44,7 @@ def test_each_script_loads_and_explains_itself(name, script, monkeypatch, capsys
 def test_reproduce_tests_only_on_request_and_keeps_its_rows(script, phantoms, monkeypatch):
     reproduce = script("reproduce")
     shutil.copytree(phantoms.parent, "data/cheng")
-    for name in ("4class.yaml", "pretrained.yaml"):
+    for name in ("4class.yaml", "efficientnet.yaml"):
         Path(name).write_text(yaml.safe_dump(TINY))
     monkeypatch.setattr(reproduce, "CONFIGS", Path())
 
@@ -57,7 +57,7 @@ def test_reproduce_tests_only_on_request_and_keeps_its_rows(script, phantoms, mo
     run("--validate")
     assert "test" not in json.loads((student / "metrics.json").read_text())
     assert (
-        "cheng-grouped-pretrained-seed0" in yaml.safe_load((student / "config.yaml").read_text())["teacher"]
+        "cheng-grouped-efficientnet-seed0" in yaml.safe_load((student / "config.yaml").read_text())["teacher"]
     )
 
     run()

@@ -110,7 +110,7 @@ def test_scans_added_since_do_not_change_a_resumed_split(quick_fit, phantoms, tm
 def test_a_few_steps_leave_usable_batch_norm_statistics(quick_fit):
     weights = stored(quick_fit(**{"trainer.max_epochs": 1}).folder)["state_dict"]
     # Three steps of plain momentum would leave 0.73 of the initial 1, where the truth is near 0.01.
-    assert weights["network.blocks.0.0.2.running_var"].max() < 0.2
+    assert weights["network.body.blocks.0.0.2.running_var"].max() < 0.2
 
 
 def test_keep_last(quick_fit):
@@ -174,7 +174,7 @@ def test_a_moved_run_keeps_its_best_epoch(trained, tmp_path):
     run = shutil.copytree(trained.folder, tmp_path / "moved")
     (run / "metrics.json").unlink()
     last = stored(run)
-    last["callbacks"]["CheckpointKeeper"]["best"] = [1.0, 0.0]
+    last["callbacks"]["CheckpointKeeper"]["best"] = [2.0, 0.0]
     torch.save(last, run / "checkpoints/last.ckpt")
     result = fibonet.fit(ckpt_path=run / "checkpoints/last.ckpt", trainer={"max_epochs": 9})
     assert result.metrics["training"]["epoch"] == trained.metrics["training"]["epoch"]
