@@ -145,22 +145,23 @@ def main() -> None:
     parser.add_argument("root")
     parser.add_argument("--compare", type=Path, help="a folder of healthy scans, which are only scored")
     parser.add_argument("--output", type=Path, help="the weights of the shipped recipe, from all patients")
+    parser.add_argument("--every", type=int, default=1, help="take one in so many scans, to compare sooner")
     options = parser.parse_args()
     keep_freed_memory()
 
     cohort = Cohort(Source(options.root).load(), PREPROCESSING)
-    rows = list(range(len(cohort.keys)))
+    rows = list(range(0, len(cohort.keys), options.every))
     images, (masks, _) = cohort.scans.images(rows), FramedMasks.of(cohort, rows).batch(rows)
     needed = RECIPES["With both" if options.compare else SHIPPED]
     views = {name: view_of(name, images, masks) for name in needed}
     if options.output:
-        locator = trained([views[name] for name in RECIPES[SHIPPED]], np.array(rows))
+        locator = trained([views[name] for name in RECIPES[SHIPPED]], np.arange(len(rows)))
         tensors = {name: tensor.contiguous() for name, tensor in locator.state_dict().items()}
-        packed = [list(bytes.fromhex(sketch)) for sketch in sorted(sketches(cohort.thumbnails))]
+        packed = [list(bytes.fromhex(sketch)) for sketch in sorted(sketches(cohort.thumbnails[rows]))]
         tensors[finder.SKETCHES] = torch.tensor(packed, dtype=torch.uint8)
         save_file(tensors, options.output, {"format_version": "1", "credit": CREDIT})
     if options.compare:
-        compare(views, [scan.patient for scan in cohort.manifest.scans], options.compare)
+        compare(views, [cohort.manifest.scans[row].patient for row in rows], options.compare)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from PIL import Image
 from fibonet.data.manifests.masks import Mask
 from fibonet.data.preprocessing import Box
 
-THRESHOLD = 0.5
+# The highest that misses under 5% of tumours on validation folds; docs/outlines.md has the figures.
+THRESHOLD = 0.3
 
 # Each pixel's probability of being tumour, over a model's square input: (H, W), or (N, H, W) for a batch.
 TumourMap = NDArray[np.float32]

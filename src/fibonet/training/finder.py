@@ -9,7 +9,7 @@ import torch
 
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.manifests.masks import Mask
-from fibonet.data.outlines import THRESHOLD, TumourMap, framed, placed
+from fibonet.data.outlines import TumourMap, framed, placed
 from fibonet.data.preprocessing import Box, Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.features.extractor import extract, oriented_scans
@@ -19,6 +19,8 @@ from fibonet.models import finder
 from fibonet.models.hardware import has_native_bf16
 from fibonet.readers.reading import Reader
 
+# Above the threshold of an outline: no mask is better to learn from than a wrong one.
+_SURE = 0.5
 _CANVAS = (256, 256)
 _SCANS_AT_ONCE = 4096
 
@@ -49,9 +51,9 @@ def likeliest_tumour(probabilities: TumourMap) -> Mask | None:
     """The region around the peak. Others are mostly ventricles, eyes or vessels. None if there is none."""
     import cv2
 
-    if probabilities.max() <= THRESHOLD:
+    if probabilities.max() <= _SURE:
         return None
-    _, regions = cv2.connectedComponents((probabilities > THRESHOLD).astype(np.uint8))
+    _, regions = cv2.connectedComponents((probabilities > _SURE).astype(np.uint8))
     return regions == regions.flat[probabilities.argmax()]
 
 
