@@ -19,8 +19,8 @@ from fibonet.evaluation.metrics import sign_flip_p
 from fibonet.evaluation.wording import as_markdown
 
 
-def recipe(size: int, epochs: int, crop: bool = False, **model: Any) -> dict[str, Any]:
-    settings = {"data.image_size": size, "data.crop": crop, "trainer.max_epochs": epochs}
+def recipe(size: int, epochs: int, **model: Any) -> dict[str, Any]:
+    settings = {"data.image_size": size, "trainer.max_epochs": epochs}
     return settings | {f"model.{name}": value for name, value in model.items()}
 
 
@@ -39,8 +39,7 @@ RECIPES = {
     "plain-96": recipe(96, 30, locate=False),
     "locator-128": recipe(128, 30),
     "locator-128-augmented": recipe(128, 30) | {"data.augmentations": STRONGER},
-    "resnet-160-adamw": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
-    "resnet-160-muon": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="muon"),
+    "resnet-160": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
 }
 
 

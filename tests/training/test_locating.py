@@ -9,8 +9,10 @@ from PIL import Image
 
 import fibonet
 from fibonet import FibonetError, ScanDataModule
+from fibonet.data.grouping.fingerprints import are_copies
+from fibonet.data.manifests.healthy import healthy_classes
+from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.data.phantoms import write_phantoms
-from fibonet.features.tumour_maps import count_learnt
 from fibonet.models import Backbone, finder
 from fibonet.training.finder import likeliest_tumour, outline_training_scans
 
@@ -131,29 +133,66 @@ def test_without_masks_it_is_off_and_cannot_be_asked_for(quick_fit, unmasked):
 def test_a_run_as_finder_outlines_the_tumour_classes_where_their_masks_are(locating, larger, unmasked):
     data, true = (ScanDataModule(root, image_size=64, split_seed=1) for root in (unmasked, larger))
     true.split = data.split
-    entry = outline_training_scans(str(locating.folder), data, CPU)
+    outline_training_scans(str(locating.folder), data, CPU)
     rows = data.split.rows("train")
     (found, has_mask), (masks, _) = (module.masks.batch(rows) for module in (data, true))
     is_healthy = np.array([data.manifest.scans[row].label == "healthy" for row in rows])
-    assert entry["without_mask"] == (~is_healthy).sum()
-    assert entry["outlined"] > 0.9 * entry["without_mask"]
+    assert has_mask[~is_healthy].mean() > 0.9
     assert has_mask[is_healthy].all()
     assert not found[is_healthy].any()
     assert 2 * (found & masks).sum() / (found.sum() + masks.sum()) > 0.7
     assert not any(data.masks.count_tumours(data.split.rows(part)) for part in ("val", "test"))
 
-    split = csv.DictReader((locating.folder / "split.csv").read_text().splitlines())
-    learnt = {row["path"] for row in split if row["split"] == "train"}
-    tested = {data.manifest.scans[row].path for row in data.split.rows("test")}
-    assert entry["test_images_learnt"] == len(learnt & tested) > 0
 
+def test_a_finder_gives_a_locator_and_its_scans_are_counted_ever_after(quick_fit, locating, unmasked):
+    def paths(run, part):
+        rows = csv.DictReader((run.folder / "split.csv").read_text().splitlines())
+        return {row["path"] for row in rows if row["split"] == part}
 
-def test_a_finder_gives_a_run_without_masks_a_locator(quick_fit, locating, unmasked):
     result = quick_fit(finder=locating.folder, **{"data.root": unmasked, "data.split_seed": 1})
     assert fibonet.load_predictor(result.folder).locates
-    assert any(
-        f"masks of {result.metrics['finder']['test_images_learnt']} of" in n for n in result.metrics["notes"]
+    assert "Classes without a tumour: healthy." in result.metrics["notes"][-1]
+    learnt = len(paths(locating, "train") & paths(result, "test"))
+    student = quick_fit(teacher=result.folder, **{"data.root": unmasked, "trainer.max_epochs": 1})
+    for scored in (result, fibonet.test(result.folder), student):
+        assert scored.metrics["test"]["learnt_by_finder"] == learnt > 0
+    assert f"learnt the masks of {learnt} of these" in (result.folder / "report.html").read_text()
+    with pytest.raises(FibonetError, match=r"needs training scans|different finder"):
+        fibonet.fit(ckpt_path=result.folder, finder=None, **{"trainer.max_epochs": 9})
+
+
+@pytest.mark.parametrize(
+    "name", ["no_lesion", "Healthy Control", "controls", "Normal_brain", "notumor", "no"]
+)
+def test_a_class_is_healthy_by_its_name_unless_the_user_says_otherwise(name):
+    others = ["abnormal", "not normal", "IDH negative", "0", "glioma"]
+    manifest = Manifest(Path(), [Scan(f"{label}.png", label) for label in (name, *others)])
+    assert healthy_classes(manifest, None) == [name]
+    assert healthy_classes(manifest, []) == []
+    assert healthy_classes(manifest, ["idh NEGATIVE"]) == ["IDH negative"]
+    with pytest.raises(FibonetError, match="no class 'sane'"):
+        healthy_classes(manifest, ["sane"])
+
+
+def test_masks_say_more_than_a_name():
+    scans = [Scan("1.png", "sano", marked=False), Scan("2.png", "control", marked=True)]
+    assert healthy_classes(Manifest(Path(), scans), None) == ["sano"]
+
+
+def test_a_healthy_answer_needs_no_tumour(locating, larger):
+    answers = fibonet.predict(locating.folder, larger.parent / "images/no_lesion")
+    assert sum(answers.tumour_found) < len(answers.paths) / 2
+    assert answers.lack_their_tumour == [
+        not found and name != "no_lesion"
+        for found, name in zip(answers.tumour_found, answers.predicted, strict=True)
+    ]
+
+
+def test_masks_that_are_lost_are_counted(locating, larger, tmp_path):
+    copy = shutil.copytree(
+        larger.parent, tmp_path / "copy", ignore=shutil.ignore_patterns("masks", "*d.csv", "some.csv")
     )
+    assert fibonet.test(locating.folder, copy).metrics["test"]["unusable_masks"] == 40
 
 
 def test_a_finder_must_be_able_to_locate(quick_fit, repository):
@@ -173,7 +212,7 @@ def test_the_finder_keeps_one_region_and_only_if_it_is_sure():
 def test_the_shipped_finder_is_small_and_is_not_loaded_where_all_scans_have_masks(quick_fit, monkeypatch):
     assert Path(finder.__file__).with_suffix(".safetensors").stat().st_size < 10**6
     monkeypatch.setattr(finder, "BACKBONE", None)
-    assert "finder" not in quick_fit(finder="Shipped", **{"trainer.max_epochs": 1}).metrics
+    assert "learnt_by_finder" not in quick_fit(finder="Shipped", **{"trainer.max_epochs": 1}).metrics["test"]
 
 
 def test_an_ensemble_pools_at_the_finder_and_keeps_it(tmp_path, monkeypatch):
@@ -181,7 +220,7 @@ def test_an_ensemble_pools_at_the_finder_and_keeps_it(tmp_path, monkeypatch):
     root = write_phantoms(tmp_path, patients_a_class=5, slices=1, size=64)
     extractors = [{"name": "finder", "image_size": 56}]
     result = fibonet.ensemble(extractors=extractors, classifiers=["linear"], data={"root": root})
-    assert result.metrics["finder"] == {"test_images_learnt": 0}
+    assert result.metrics["test"]["learnt_by_finder"] == 0
     assert result.metrics["preprocessing"]["finder"]["crop"]
     monkeypatch.setenv("FIBONET_CACHE", str(tmp_path / "empty"))
     again = fibonet.test(result.folder).predictions.probabilities
@@ -190,7 +229,5 @@ def test_an_ensemble_pools_at_the_finder_and_keeps_it(tmp_path, monkeypatch):
 
 def test_the_shipped_finder_knows_its_scans_in_another_set(real_data):
     for name, least, most in (("brain-4", 1400, 1600), ("brain-44", 0, 0)):
-        cohort = ScanDataModule(real_data / name, image_size=32).cohort
-        assert (
-            least <= count_learnt(cohort, list(range(len(cohort.keys))), finder.learnt_sketches())[0] <= most
-        )
+        thumbnails = ScanDataModule(real_data / name, image_size=32).cohort.thumbnails
+        assert least <= are_copies(thumbnails, finder.learnt_sketches()).sum() <= most

@@ -103,7 +103,7 @@ def test_scores_are_those_of_the_saved_arrays(trained, phantoms, tmp_path):
     for row in (row for row in rows if row["label"] != "no_lesion"):
         true = np.asarray(Image.open(phantoms.parent / row["path"].replace("images", "masks"))) > 0
         with np.load(tmp_path / row["arrays"], allow_pickle=False) as saved:
-            heat, found = saved["heat"], saved["tumour_probability"] > 0.5
+            heat, found = saved["heat"], saved["tumour_probability"] > 0.3
         dices.append(2 * found[true].sum() / (found.sum() + true.sum()))
         assert float(row["dice"]) == pytest.approx(dices[-1])
         assert float(row["heat_share"]) == pytest.approx(heat[true].sum() / heat.sum())

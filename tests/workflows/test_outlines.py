@@ -39,6 +39,7 @@ class BrightFinder:
     classes = ("glioma", "no_tumor")
     preprocessing = Preprocessing(128)
     familiarity = None
+    healthy = ("no_tumor",)
     probabilities = (0.9, 0.1)
 
     def locate_images(self, images):

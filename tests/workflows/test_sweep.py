@@ -161,7 +161,8 @@ def test_a_sweep_from_before_the_locator_continues_with_the_defaults_of_then(fil
     then = {"data.image_size": 96, "model.locate": False}
     fibonet.sweep(file, 1, "out", **small | then)
     stored = json.loads(Path("out/sweep.json").read_text())
-    del stored["settings"]["finder"], stored["settings"]["model"]["locate"]
+    settings = stored["settings"]
+    del settings["finder"], settings["model"]["locate"], settings["data"]["healthy"]
     Path("out/sweep.json").write_text(json.dumps(stored))
     for count in (2, 3):
         fibonet.sweep(file, count, "out", **small)

@@ -81,8 +81,6 @@ def _score(parsed: argparse.Namespace) -> None:
 
 
 def _predict(parsed: argparse.Namespace) -> None:
-    from fibonet.workflows.predict import without_their_tumour
-
     predictions = fibonet.predict(
         parsed.run, parsed.inputs, parsed.output, parsed.accelerator, parsed.outlines
     )
@@ -92,7 +90,7 @@ def _predict(parsed: argparse.Namespace) -> None:
     if parsed.output:
         print(f"Classified {len(predictions.paths)} inputs into {parsed.output}")
         return
-    confidences, lacks_tumour = predictions.probabilities.max(axis=1), without_their_tumour(predictions)
+    confidences, lacks_tumour = predictions.probabilities.max(axis=1), predictions.lack_their_tumour
     for row, (path, label) in enumerate(zip(predictions.paths, predictions.predicted, strict=True)):
         fields = [path, label, f"{confidences[row]:.3f}"]
         if predictions.unfamiliar and predictions.unfamiliar[row]:

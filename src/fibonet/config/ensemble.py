@@ -17,6 +17,7 @@ from fibonet.errors import FibonetError
 from fibonet.features.extractor import VIEWS
 from fibonet.models.finder import SHIPPED
 from fibonet.runs.predictions import RepeatAndFold
+from fibonet.training.finder import load_finder_run
 from fibonet.training.series import member_seed, require_single_split
 
 _EXTRACTORS = ["mobilenetv2_100.ra_in1k", "resnet18.a1_in1k", "densenet121.tv_in1k"]
@@ -43,6 +44,8 @@ class EnsembleConfig:
         self.extractors = [ExtractorSpec.of(given) for given in built.extractors]
         if values.finder:
             is_shipped = values.finder.casefold() == SHIPPED
+            if not is_shipped:
+                load_finder_run(values.finder)
             self.extractors.append(ExtractorSpec.of(FINDER if is_shipped else {"run": values.finder}))
             values.finder = None
         values.extractors = [spec.to_plain() for spec in self.extractors]

@@ -59,6 +59,7 @@ class ScanDataModule(LightningDataModule):
         slices: Which slices of a volume to use. `tumour` takes those that its mask marks, and without a mask
             the central ones.
         central_share: The share of a volume's slices that are central, not counting blank ones.
+        healthy: The classes that have no tumour, for the locator. By default their masks or names tell.
         image_size: Side of the square that a model sees, from 32 to 1024. By default 128, or the network's.
         crop: Crop each scan to the head before resizing it.
         batch_size: Images in a training step, over all devices.
@@ -87,6 +88,7 @@ class ScanDataModule(LightningDataModule):
         repeats: int = 1,
         slices: SliceRule = "tumour",
         central_share: float = 0.4,
+        healthy: list[str] | None = None,
     ) -> None:
         super().__init__()
         root, split_file = (str(path) if path else None for path in (root, split_file))
@@ -96,7 +98,9 @@ class ScanDataModule(LightningDataModule):
             raise FibonetError("data.batch_size must be at least 2, for batch norm.")
         if (num_workers or 0) < 0:
             raise FibonetError("data.num_workers must not be negative.")
-        self.source = Source(root, name, patient_pattern, patient_folders, slices, central_share)
+        self.source = Source(
+            root, name, patient_pattern, patient_folders, slices, central_share, healthy=healthy
+        )
         self.image_size, self.crop = image_size, crop
         self.preprocessing = Preprocessing(DEFAULT_SIZE if image_size is None else image_size, crop=crop)
         # For a new model, whatever one that was scored has made it adopt.
@@ -110,6 +114,8 @@ class ScanDataModule(LightningDataModule):
         self.teacher_outputs: TeacherOutputs | None = None
         # Set by a model that locates the tumour.
         self.gives_masks = False
+        # What tells one finder from another, once one has added to the masks.
+        self.finder: str | None = None
         self.held_out: dict[str, HeldOut] = {}
         self._first_epoch = 0
         # So that a wrong transform shows before any scan is read.
@@ -157,7 +163,7 @@ class ScanDataModule(LightningDataModule):
     @cached_property
     def masks(self) -> FramedMasks:
         """Of the training and validation scans. A finder adds to them."""
-        return FramedMasks.of(self.cohort, self.split.rows("train", "val"))
+        return FramedMasks.of(self.cohort, self.split.rows("train", "val"), self.record.healthy)
 
     @property
     def class_counts(self) -> list[int]:

@@ -1,7 +1,7 @@
 """What a checkpoint remembers of its data: enough to preprocess, and to find its own split again."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,15 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.familiarity import Familiarity
 from fibonet.data.grouping import groups
 from fibonet.data.grouping.fingerprints import sketches
+from fibonet.data.manifests.healthy import healthy_classes
 from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.data.splitting.splits import EVERY_SCAN, PARTS, Split, SplitSummary, learnt_parts, summarise
 from fibonet.errors import FibonetError
 from fibonet.storage import PathLike
 
+# The entry of `sketches` for the scans whose masks a finder has learnt.
+BY_FINDER = "finder"
 _SAMPLED_SCANS = 2000
 _STAND_IN_EVERY = 5
 
@@ -27,9 +30,11 @@ class DataRecord:
     Attributes:
         keys: For each part, the `row_keys` of its scans.
         sketches: For each part, the sketches of its scans; for `excluded`, of those that are related to one.
-            Before format 4, only `train` and `val` have any.
+            `finder` has those that a finder behind the model has learnt. Before format 4, only `train`
+            and `val` have any.
         refit: After it was chosen, the model learnt from the validation set too.
         familiarity: What the training scans are like. None before format 3.
+        healthy: The classes that have no tumour. Empty before format 4.
     """
 
     classes: list[str]
@@ -40,6 +45,7 @@ class DataRecord:
     sketches: dict[str, list[str]]
     refit: bool = False
     familiarity: Familiarity | None = None
+    healthy: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, source: Source, cohort: Cohort, split: Split) -> DataRecord:
@@ -55,6 +61,7 @@ class DataRecord:
             keys={part: [cohort.keys[row] for row in split.rows(part)] for part in PARTS},
             sketches={part: sketches(cohort.thumbnails[rows]) for part, rows in met.items()},
             familiarity=Familiarity.fit(*(_sample(cohort, rows) for rows in _learnt_and_new(split))),
+            healthy=healthy_classes(cohort.manifest, source.healthy),
         )
 
     @property

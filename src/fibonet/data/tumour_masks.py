@@ -1,6 +1,6 @@
 """The tumour masks of a cohort's scans: as they are stored, and as a locator learns from them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import batched
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data.cohort import Cohort
-from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.manifests.masks import Mask, have_same_proportions, read_mask
 from fibonet.data.outlines import framed
 from fibonet.data.preprocessing import Box, Pixels
@@ -47,7 +46,7 @@ def read_masks(cohort: Cohort, rows: Iterable[int]) -> Iterator[tuple[int, TrueM
         yield from results
 
 
-def unusable_notes(cohort: Cohort, rows: Sequence[int]) -> list[str]:
+def _unusable_notes(cohort: Cohort, rows: Sequence[int]) -> list[str]:
     names = sorted(cohort.manifest.scans[row].mask for row in rows)
     note = f"Passed over {len(names)} mask(s) that are unreadable or do not fit their scan: {some(names, 3)}."
     return [note] if names else []
@@ -62,10 +61,9 @@ class FramedMasks:
         self._bits: dict[int, NDArray[np.uint8]] = {}
 
     @classmethod
-    def of(cls, cohort: Cohort, rows: Sequence[int]) -> FramedMasks:
-        """A scan of a healthy class that brings no mask gets an empty one."""
+    def of(cls, cohort: Cohort, rows: Sequence[int], healthy: Collection[str] = ()) -> FramedMasks:
+        """A scan of a `healthy` class that brings no mask gets an empty one."""
         masks, unusable = cls(cohort.preprocessing.size), []
-        healthy = set(filter(is_healthy, cohort.manifest.classes))
         empty = np.packbits(np.zeros(masks.size**2, bool))
         masks._bits = {row: empty for row in rows if cohort.manifest.scans[row].label in healthy}
         for row, true in read_masks(cohort, rows):
@@ -73,7 +71,7 @@ class FramedMasks:
                 masks[row] = framed(*true, masks.size)
             else:
                 unusable.append(row)
-        masks.notes = unusable_notes(cohort, unusable)
+        masks.notes = _unusable_notes(cohort, unusable)
         return masks
 
     def __contains__(self, row: int) -> bool:

@@ -18,6 +18,7 @@ from fibonet.data.grouping.groups import varied
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.preprocessing import DEFAULT_SIZE, Preprocessing
+from fibonet.data.record import BY_FINDER
 from fibonet.ensembles.search import FamilyRule, family_of
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation.figures import Panel, house_style, save_figure, sheet
@@ -27,7 +28,7 @@ from fibonet.features.regions import RegionExtractor, TsallisRegions
 from fibonet.inference.loading import load_network
 from fibonet.models import Backbone
 from fibonet.models.architecture import Architecture
-from fibonet.models.finder import Finder
+from fibonet.models.finder import Finder, learnt_sketches
 from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.readers.reading import read_slice
 from fibonet.runs.folder import RunFolder, short_names
@@ -57,7 +58,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
 
     Attributes:
         extractor_: The loaded network with its preprocessing.
-        seen_: The sketches of the images that a run has met, by part. Other networks have none.
+        seen_: The sketches of the images that a run has met, by part, or that the finder has learnt.
     """
 
     def __init__(
@@ -122,7 +123,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         size = self.image_size or architecture.default_size or DEFAULT_SIZE
         preprocessing = Preprocessing(size, crop=crop)
         self.extractor_ = NetworkExtractor(name, architecture, preprocessing, device, bf16)
-        self.seen_ = {}
+        self.seen_ = {BY_FINDER: learnt_sketches()} if isinstance(architecture, Finder) else {}
 
     def _architecture(self) -> Architecture:
         network = Finder() if self.network == FINDER else self.network

@@ -52,7 +52,7 @@ class EnsemblePredictor(ScanPredictor):
         keys = [cohort.keys[row] for row in rows]
         if all(key in self.validation for key in keys):
             probabilities = np.array([self.validation[key] for key in keys], np.float32)
-            return ScoredSet.of(cohort, rows, self.classes, probabilities, training)
+            return self.scored_set_of(probabilities, cohort, rows, training)
         voters, results = self.model.voters, []
         answers: dict[str, list[str]] = {name: [] for name in voters if len(voters) > 1}
         for vectors in vectors_of_rows(self.extractors, cohort, rows):
@@ -60,9 +60,7 @@ class EnsemblePredictor(ScanPredictor):
             results.append(calibrated(self.model.combined(logits), self.temperature))
             for name, labels in answers.items():
                 labels += [self.classes[number] for number in logits[name].argmax(axis=1)]
-        return replace(
-            ScoredSet.of(cohort, rows, self.classes, np.concatenate(results), training), voters=answers
-        )
+        return replace(self.scored_set_of(np.concatenate(results), cohort, rows, training), voters=answers)
 
     def _joined(self, vectors: Mapping[str, Vectors]) -> Vectors:
         return np.hstack([vectors[extractor.key] for extractor in self.extractors])

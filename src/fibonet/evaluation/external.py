@@ -11,7 +11,7 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.fingerprints import are_copies, sketches
 from fibonet.data.manifests.class_names import ClassMap, match_classes
 from fibonet.data.manifests.manifest import Manifest, folded
-from fibonet.data.record import DataRecord
+from fibonet.data.record import BY_FINDER, DataRecord
 from fibonet.data.splitting.plan import is_public_four_class_set
 from fibonet.errors import FibonetError, some
 
@@ -66,7 +66,9 @@ def prepare_external(
 
 def _met_before(cohort: Cohort, data: DataRecord, home: Cohort | None) -> tuple[NDArray[np.bool_], list[str]]:
     """Whether each scan is a copy of one of the run's; and a caveat, if some could be missed."""
-    known, gaps = list(chain(*data.sketches.values())), []
+    # A finder has seen no label. Its scans are counted beside the scores.
+    known = list(chain(*(found for part, found in data.sketches.items() if part != BY_FINDER)))
+    gaps = []
     if "test" not in data.sketches:
         tested = home.rows_with(data.keys["test"]) if home else []
         if home and tested:

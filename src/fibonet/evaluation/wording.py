@@ -142,6 +142,12 @@ def _tumour_lines(scores: Mapping[str, Any]) -> list[str]:
             f"With the tumour blanked, the accuracy on {blanked['images']} images goes from "
             f"{blanked['accuracy_unblanked']:.3f} to {remaining}."
         )
+    if count := scores.get("unusable_masks"):
+        lines.append(f"{count} mask(s) are unreadable or do not fit their scan, and so are not scored.")
+    if count := scores.get("learnt_by_finder"):
+        lines.append(
+            f"The finder has learnt the masks of {count} of these scans, which may flatter the scores."
+        )
     return lines
 
 

@@ -52,6 +52,8 @@ class Subject:
 def held_out_scans(records: Sequence[DataRecord], part: str, root: PathLike | None) -> list[Subject]:
     """The scans that lie in `part` for every run, so that no run is shown on what it has learnt."""
     first = records[0]
+    if not all(record.keys[part] for record in records):
+        raise FibonetError("A final model holds no scan out. Name the scans with --input.")
     source = replace(first.source, root=str(root)) if root else first.source
     cohort = Cohort(source.load(), first.preprocessing)
     shared = set.intersection(*(set(record.keys[part]) for record in records))

@@ -7,8 +7,6 @@ from typing import cast
 import torch
 import torch.nn.functional as F
 
-from fibonet.data.cohort import Cohort
-from fibonet.data.grouping.fingerprints import are_copies
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels
@@ -38,13 +36,3 @@ class MapExtractor(NetworkExtractor):
 
 def as_map(vector: Vectors) -> TumourMap:
     return vector.reshape(math.isqrt(len(vector)), -1)
-
-
-def count_learnt(cohort: Cohort, tested: list[int], sketches: list[str]) -> tuple[int, list[str]]:
-    """How many test scans a finder has learnt from, by its `sketches`; and a note, if there are any."""
-    count = int(are_copies(cohort.thumbnails[tested], sketches).sum()) if tested else 0
-    note = (
-        f"The finder has learnt the masks of {count} of the {len(tested)} test scans, which may flatter "
-        "the scores."
-    )
-    return count, [note] if count else []

@@ -24,6 +24,7 @@ _EARLIER_SETTINGS = {
     "model.factors": False,
     "model.locate": False,
     "teacher": None,
+    "finder": None,
 }
 
 

@@ -57,6 +57,10 @@ class OnnxPredictor(Predictor):
         return self._stored["classes"]
 
     @property
+    def healthy(self) -> list[str]:
+        return self._stored.get("healthy", [])
+
+    @property
     def preprocessing(self) -> Preprocessing:
         return Preprocessing(**self._stored["preprocessing"])
 

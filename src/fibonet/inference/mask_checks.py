@@ -5,7 +5,6 @@ from itertools import batched, chain
 from typing import TYPE_CHECKING
 
 from fibonet.data.cohort import Cohort
-from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.outlines import Outline, TumourMap, dice, framed, placed
 from fibonet.data.tumour_masks import TrueMask, read_masks
 from fibonet.evaluation.tumours import MaskCheck
@@ -19,13 +18,16 @@ _SCANS_AT_ONCE = 256
 
 def check_against_masks(predictor: ScanPredictor, cohort: Cohort, rows: Sequence[int]) -> list[MaskCheck]:
     """One for each of `rows`."""
-    scans, healthy = cohort.manifest.scans, set(filter(is_healthy, cohort.manifest.classes))
+    scans, healthy = cohort.manifest.scans, predictor.healthy
     found = dict.fromkeys(rows, MaskCheck())
     for block in batched(rows, _SCANS_AT_ONCE, strict=False):
         masks = {row: true for row, true in read_masks(cohort, block) if true}
+        found |= {row: MaskCheck(is_unusable=True) for row in block if scans[row].mask and row not in masks}
         tumours = {row: true for row, true in masks.items() if true.mask.any()}
         if predictor.locates:
-            known = [row for row in block if row in masks or scans[row].label in healthy]
+            known = [
+                row for row in block if row in masks or (scans[row].label in healthy and not scans[row].mask)
+            ]
             maps = chain.from_iterable(m for _, m in predictor.locate_images(map(cohort.scans.images, known)))
             for row, probabilities in zip(known, maps, strict=True):
                 found[row] = _compared(probabilities, tumours.get(row))

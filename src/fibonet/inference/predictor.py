@@ -88,6 +88,11 @@ class Predictor(ABC):
     def locates(self) -> bool:
         return False
 
+    @property
+    def healthy(self) -> list[str]:
+        """For a model that `locates`, the classes that have no tumour."""
+        return []
+
     @abstractmethod
     def answer(self, inputs: Sequence[Path], outlines: Path | None = None) -> Answers:
         """For files, and all that lies below folders. A model that `locates` writes masks into `outlines`."""

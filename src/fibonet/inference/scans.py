@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.familiarity import traits
-from fibonet.data.grouping.fingerprints import content_digest
+from fibonet.data.grouping.fingerprints import are_copies, content_digest
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels, Preprocessing
-from fibonet.data.record import DataRecord
+from fibonet.data.record import BY_FINDER, DataRecord
 from fibonet.evaluation.results import Result
 from fibonet.evaluation.scoring import ScoredSet
+from fibonet.evaluation.tumours import MaskCheck
 from fibonet.features.extractor import Extractor, OrientedScan
 from fibonet.inference.mask_checks import check_against_masks
 from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
@@ -57,6 +58,10 @@ class ScanPredictor(Predictor):
         return self.data.preprocessing
 
     @property
+    def healthy(self) -> list[str]:
+        return self.data.healthy
+
+    @property
     def is_calibrated(self) -> bool:
         return True
 
@@ -89,8 +94,15 @@ class ScanPredictor(Predictor):
         self, probabilities: Probabilities, cohort: Cohort, rows: list[int], training: Training
     ) -> ScoredSet:
         """For its answers on `rows`, where they are at hand."""
-        checks = [] if self.extractors else check_against_masks(self, cohort, rows)
-        return replace(ScoredSet.of(cohort, rows, self.classes, probabilities, training), mask_checks=checks)
+        scored_set = ScoredSet.of(cohort, rows, self.classes, probabilities, training)
+        checks = [MaskCheck()] * len(rows) if self.extractors else check_against_masks(self, cohort, rows)
+        if sketches := self.data.sketches.get(BY_FINDER):
+            learnt = are_copies(cohort.thumbnails[rows], sketches).tolist()
+            checks = [
+                check._replace(learnt_by_finder=is_copy)
+                for check, is_copy in zip(checks, learnt, strict=True)
+            ]
+        return replace(scored_set, mask_checks=checks)
 
     def held_out(self, part: str, cohort: Cohort) -> tuple[ScoredSet, dict[str, Any]]:
         """Its answers on a part of its own split, and any further entries for `metrics.json`."""

@@ -28,6 +28,7 @@ class Predictions:
         tumour_found: From `predict` with a model that locates, as are the areas.
         tumour_mm2: None for an input whose spacing is not known.
         outlines: From `predict --outlines`: each row's mask, relative to that folder.
+        healthy: The classes for which no tumour should be found.
     """
 
     paths: list[str]
@@ -40,10 +41,17 @@ class Predictions:
     tumour_pixels: list[int] | None = None
     tumour_mm2: list[float | None] | None = None
     outlines: list[str] | None = None
+    healthy: Sequence[str] = ()
 
     @property
     def predicted(self) -> list[str]:
         return [self.classes[index] for index in self.probabilities.argmax(axis=1)]
+
+    @property
+    def lack_their_tumour(self) -> list[bool]:
+        """For each row, whether its class names a tumour that the locator does not find."""
+        rows = zip(self.predicted, self.tumour_found or [True] * len(self.paths), strict=True)
+        return [not is_found and name not in self.healthy for name, is_found in rows]
 
     @property
     def targets(self) -> NDArray[np.intp]:

@@ -164,7 +164,7 @@ class Classifier(LightningModule):
             weights = recipe["teacher_answers"], recipe["teacher_features"]
             self.distillation = Distillation(self.network, self.head, teacher.features.shape[1], *weights)
         self.settings = {f"model.{name}": value for name, value in self._recipe.items() if name != "network"}
-        self.settings |= {"data.batch_size": data.batch_size, **self.replacements}
+        self.settings |= {"data.batch_size": data.batch_size, "finder": data.finder, **self.replacements}
         # Its width, not its path, as a teacher may move.
         self.settings["teacher"] = teacher and f"{teacher.features.shape[1]} features"
         if resumed:
@@ -236,8 +236,8 @@ class Classifier(LightningModule):
             dice = 2 * (found & true).sum((1, 2)) / (found.sum((1, 2)) + true.sum((1, 2)))
             self._log_mean("val/dice", self.val_dice, dice)
 
-    def test_step(self, batch: tuple[Tensor, Tensor]) -> None:
-        images, targets = batch
+    def test_step(self, batch: Batch) -> None:
+        images, targets, _ = _unpacked(batch)
         self._log_scores("test", self._answer(images), targets, self.test_loss)
 
     def predict_step(self, batch: tuple[Tensor, ...]) -> Tensor:

@@ -11,6 +11,7 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import Split, learnt_parts, save_split, summarise
 from fibonet.errors import FibonetError
+from fibonet.evaluation import tumours
 from fibonet.evaluation.results import Result, save_result
 from fibonet.evaluation.scoring import ScoredSet, score, spread
 from fibonet.inference.loading import load_member
@@ -102,7 +103,7 @@ def _scored_set(
 ) -> ScoredSet:
     rows = split.rows(part)
     training = cohort, split.rows(*learnt_parts(part, metrics["training"].get("refit", False)))
-    is_all_in_file = metrics[part].keys().isdisjoint({"voters", "outlines", "tumour_blanked"})
+    is_all_in_file = metrics[part].keys().isdisjoint({"voters", *tumours.ENTRIES})
     if part == "test" and member.predictions.exists() and is_all_in_file:
         stored = Predictions.load(member.predictions)
         if stored.paths == [cohort.manifest.scans[row].path for row in rows]:

@@ -19,7 +19,6 @@ from fibonet.data.splitting.splits import COLUMNS, PARTS, Split, learnt_parts, s
 from fibonet.ensembles.base import Matrix
 from fibonet.ensembles.choice import Choice, grids_for, save_search, search_deep_features, vote_on_regions
 from fibonet.ensembles.extractors import (
-    FINDER,
     Extractors,
     draw_regions,
     network_extractors,
@@ -30,9 +29,7 @@ from fibonet.ensembles.tuning import Validation
 from fibonet.evaluation.results import Result, announce, describe, save_result
 from fibonet.evaluation.scoring import score
 from fibonet.features.extractor import extract, oriented_scans, with_copies
-from fibonet.features.tumour_maps import count_learnt
 from fibonet.inference.checkpoint import preprocessing_version
-from fibonet.models.finder import learnt_sketches
 from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
@@ -80,7 +77,7 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
         # A series that began with them keeps its splits.
         if not _has_used_excluded_slices(run, corrected):
             data.cohort = corrected
-    plan = replace(data.plan, seen=extractors.seen) if extractors.seen else data.plan
+    plan = replace(data.plan, seen=extractors.seen) if "train" in extractors.seen else data.plan
 
     def run_one(config: EnsembleConfig, plan: SplitPlan, folder: RunFolder) -> Result:
         experiment = _Experiment(config, data, plan.draw(data.cohort), extractors, device, bf16)
@@ -134,10 +131,6 @@ class _Experiment:
         predictor.save(run.model)
 
         metrics = describe(record, notes + choice.notes)
-        if FINDER in choice.winner.extractors:
-            learnt, doubts = count_learnt(cohort, split.rows("test"), learnt_sketches())
-            metrics["finder"] = {"test_images_learnt": learnt}
-            metrics["notes"] += doubts
         metrics["preprocessing"] = {
             extractor.name: vars(extractor.preprocessing) for extractor in predictor.extractors
         }

@@ -52,7 +52,7 @@ def export(run: PathLike, output: PathLike | None = None) -> Path:
     answers = [_outputs(member, [probes], locates) for member in members]
     expected = [np.mean(output, axis=0) for output in zip(*answers, strict=True)]
     stored = formats.ONNX.header()
-    stored |= {name: data[name] for name in ("classes", "preprocessing", "familiarity")}
+    stored |= {name: data[name] for name in ("classes", "healthy", "preprocessing", "familiarity")}
     stored["temperatures"] = [member.checkpoint.temperature for member in members]
 
     with replacing(target) as draft:

@@ -116,7 +116,6 @@ class _Job:
     trainer: Trainer
     stored: Checkpoint | None
     started: float
-    finder: dict[str, Any] | None = None
 
     @classmethod
     def of(cls, config: FitConfig, run: RunFolder) -> _Job:
@@ -142,7 +141,9 @@ class _Job:
         run, data, trainer, settings = self.run, self.data, self.trainer, self.config.values
         with quiet_lightning():
             self._prepare()
-            notes = [*data.manifest.notes, *data.split.notes, *(data.masks.notes if data.gives_masks else ())]
+            notes = [*data.manifest.notes, *data.split.notes]
+            if settings.model.locate is not False:
+                notes += data.masks.notes
             announce(data.record, notes)
             self._require_epochs_left()
             run.write_config(self.config.to_yaml())
@@ -168,8 +169,6 @@ class _Job:
                         metrics[part] = score(scored_set)
                         log_scores(trainer, part, metrics[part])
         metrics |= {"checkpoint": kept} | self._describe_training(predictor.checkpoint, epochs)
-        if self.finder:
-            metrics["finder"] = self.finder
         return save_result(run, metrics, scored_set, save_predictions=settings.score_test)
 
     def _prepare(self) -> None:
@@ -181,9 +180,10 @@ class _Job:
                 data.split = stored.data.restore_split(data.cohort)
         if teacher := config.values.teacher:
             Teacher(Path(teacher), self.trainer.strategy.root_device).teach(data, resumed=bool(stored))
-        if config.values.finder and config.values.model.locate is not False:
-            device = self.trainer.strategy.root_device
-            self.finder = outline_training_scans(config.values.finder, data, device)
+        if config.values.finder and config.values.model.locate is False:
+            log.info("The finder is not used, as model.locate is false.")
+        elif config.values.finder:
+            outline_training_scans(config.values.finder, data, self.trainer.strategy.root_device)
         if not data.split.rows("val"):
             self._require_no_validation_metric()
         if "optimizer" in self.model.replacements:

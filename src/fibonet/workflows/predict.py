@@ -7,14 +7,13 @@ from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 
-from fibonet.data.manifests.class_names import is_healthy
 from fibonet.errors import FibonetError, some
 from fibonet.inference.loading import load_predictor
 from fibonet.inference.outline_files import require_room
 from fibonet.inference.predictor import Finding
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import COLUMNS, PREDICT_COLUMNS, Predictions
-from fibonet.storage import PathLike, as_paths
+from fibonet.storage import PathLike, as_paths, require_outside
 from fibonet.tables import one_line
 
 log = logging.getLogger(__name__)
@@ -50,29 +49,28 @@ def predict(
             f"{run} has no locator, so it draws no outlines. "
             "Train a network on scans with masks, or with --finder shipped."
         )
+    if folder and (data := getattr(predictor, "data", None)):
+        # A later run would take the outlines for scans.
+        require_outside(folder, data.source.root, "--outlines")
     paths, probabilities, unfamiliar, complaint, findings = predictor.answer(given, folder)
     predictions = Predictions(
-        paths, [""] * len(paths), predictor.classes, probabilities, unfamiliar=unfamiliar
+        paths,
+        [""] * len(paths),
+        predictor.classes,
+        probabilities,
+        unfamiliar=unfamiliar,
+        healthy=predictor.healthy,
     )
     if findings is not None:
         predictions = _with_findings(predictions, findings, are_written=folder is not None)
     _warn("Unlike the training scans", paths, unfamiliar or ())
-    _warn("No tumour found", paths, without_their_tumour(predictions))
+    _warn("No tumour found", paths, predictions.lack_their_tumour)
     if target and paths:
         predictions.save(target)
     if complaint:
         rest = f"\nThe other {len(paths)} are classified in {target}." if target and paths else ""
         raise FibonetError(complaint + rest)
     return predictions
-
-
-def without_their_tumour(predictions: Predictions) -> list[bool]:
-    """For each row, whether its class names a tumour that the locator does not find."""
-    if predictions.tumour_found is None:
-        return [False] * len(predictions.paths)
-    healthy = set(filter(is_healthy, predictions.classes))
-    rows = zip(predictions.predicted, predictions.tumour_found, strict=True)
-    return [not is_found and name not in healthy for name, is_found in rows]
 
 
 def _with_findings(predictions: Predictions, findings: Sequence[Finding], are_written: bool) -> Predictions:

@@ -35,6 +35,7 @@ class Source:
     slices: SliceRule = "tumour"
     central_share: float = 0.4
     version: int = VERSION
+    healthy: list[str] | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.central_share <= 1:
