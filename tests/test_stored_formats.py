@@ -106,3 +106,11 @@ def test_a_student_continues_with_its_teacher():
     result = fibonet.fit(ckpt_path="student", trainer={"max_epochs": 21})
     assert result.metrics["training"]["epochs"] == 21
     assert (result.folder / "split.csv").read_bytes() == Path("run/split.csv").read_bytes()
+
+
+def test_a_locator_repeats_its_areas():
+    shutil.copytree(Path(__file__).parent / "stored/format-4", Path.cwd(), dirs_exist_ok=True)
+    with Path("areas.csv").open() as file:
+        stored = {row["path"]: int(row["tumour_pixels"]) for row in csv.DictReader(file)}
+    assert max(stored.values()) > 0
+    np.testing.assert_allclose(fibonet.predict("run", list(stored)).tumour_pixels, [*stored.values()], atol=2)

@@ -9,6 +9,7 @@ from PIL import Image
 
 import fibonet
 from fibonet import FibonetError, ScanDataModule
+from fibonet.config.fit import FitConfig
 from fibonet.data.grouping.fingerprints import are_copies
 from fibonet.data.manifests.healthy import healthy_classes
 from fibonet.data.manifests.manifest import Manifest, Scan
@@ -231,3 +232,12 @@ def test_the_shipped_finder_knows_its_scans_in_another_set(real_data):
     for name, least, most in (("brain-4", 1400, 1600), ("brain-44", 0, 0)):
         thumbnails = ScanDataModule(real_data / name, image_size=32).cohort.thumbnails
         assert least <= are_copies(thumbnails, finder.learnt_sketches()).sum() <= most
+
+
+@pytest.mark.parametrize(
+    ("typed", "classes"), [("no", ["no"]), ("0", ["0"]), ("[]", []), ("[a,b]", ["a", "b"])]
+)
+def test_healthy_classes_are_typed_as_they_are_named(typed, classes):
+    assert (
+        FitConfig(["--data.root=scans", "--data.healthy", typed]).instantiate().data.source.healthy == classes
+    )

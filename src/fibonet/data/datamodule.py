@@ -59,7 +59,7 @@ class ScanDataModule(LightningDataModule):
         slices: Which slices of a volume to use. `tumour` takes those that its mask marks, and without a mask
             the central ones.
         central_share: The share of a volume's slices that are central, not counting blank ones.
-        healthy: The classes that have no tumour, for the locator. By default their masks or names tell.
+        healthy: The class or classes without a tumour, for the locator. By default their masks or names tell.
         image_size: Side of the square that a model sees, from 32 to 1024. By default 128, or the network's.
         crop: Crop each scan to the head before resizing it.
         batch_size: Images in a training step, over all devices.
@@ -88,7 +88,7 @@ class ScanDataModule(LightningDataModule):
         repeats: int = 1,
         slices: SliceRule = "tumour",
         central_share: float = 0.4,
-        healthy: list[str] | None = None,
+        healthy: list[str] | str | None = None,
     ) -> None:
         super().__init__()
         root, split_file = (str(path) if path else None for path in (root, split_file))
@@ -98,6 +98,7 @@ class ScanDataModule(LightningDataModule):
             raise FibonetError("data.batch_size must be at least 2, for batch norm.")
         if (num_workers or 0) < 0:
             raise FibonetError("data.num_workers must not be negative.")
+        healthy = [healthy] if isinstance(healthy, str) else healthy
         self.source = Source(
             root, name, patient_pattern, patient_folders, slices, central_share, healthy=healthy
         )
