@@ -1,5 +1,5 @@
-# The recommended pretrained model: ResNet-18 with a locator. The finder outlines scans that have no mask.
-# The weights of ResNet-18 and of the finder's DINOv2 are under the Apache 2.0 licence.
+# The recommended pretrained model: EfficientNet-B0 with a locator. The finder outlines scans that have no mask.
+# The weights of EfficientNet-B0 and of the finder's DINOv2 are under the Apache 2.0 licence.
 # Add --data.root, or put one of {4,15,44}class.yaml before it.
 finder: shipped
 data:
@@ -10,6 +10,6 @@ model:
   network:
     class_path: fibonet.models.Backbone
     init_args:
-      name: resnet18.a1_in1k
+      name: efficientnet_b0.ra_in1k
 trainer:
-  max_epochs: 12
+  max_epochs: 10

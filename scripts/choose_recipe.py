@@ -34,12 +34,13 @@ STRONGER = [
     {"name": "RandomGamma", "gamma_limit": [60, 160], "p": 0.8},
     {"name": "RandomBrightnessContrast", "brightness_limit": 0.1, "contrast_limit": 0.25, "p": 0.8},
 ]
-RESNET = backbone("resnet18.a1_in1k")
+RESNET, EFFICIENTNET = backbone("resnet18.a1_in1k"), backbone("efficientnet_b0.ra_in1k")
 RECIPES = {
     "plain-96": recipe(96, 30, locate=False),
     "locator-128": recipe(128, 30),
     "locator-128-augmented": recipe(128, 30) | {"data.augmentations": STRONGER},
     "resnet-160": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
+    "efficientnet-160": recipe(160, 10, network=EFFICIENTNET, lr=1e-3, optimizer="adamw"),
 }
 
 

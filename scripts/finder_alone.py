@@ -23,8 +23,8 @@ def write_manifest(root: Path, file: Path) -> None:
     rows = []
     for mask in sorted(root.absolute().rglob("*_mask.tif")):
         label = "tumour" if decode_mask(mask.read_bytes()).any() else "healthy"
-        rows.append((str(mask).replace("_mask.tif", ".tif"), label, mask.parent.name, str(mask), ""))
-    write_table(file, COLUMNS, rows)
+        rows.append((str(mask).replace("_mask.tif", ".tif"), label, mask.parent.name, str(mask)))
+    write_table(file, COLUMNS[:-1], rows)
     data = fibonet.ScanDataModule(file, image_size=32, val_fraction=0.1, test_fraction=0.3)
     scans = zip(data.manifest.scans, data.split.parts, strict=True)
     write_table(
