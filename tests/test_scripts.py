@@ -85,11 +85,12 @@ def test_the_results_page_and_the_readme_agree_with_the_results_table():
         split: [cells for cells in table_rows(text) if cells[0] in (*sets.values(), "cheng")]
         for split, text in sections.items()
     }
+    names = {"paper": "The paper's recipe", "efficientnet": "EfficientNet"}
     accuracies, expected = {}, {split: [] for split in sections}
     for row in rows_of(REPOSITORY / "docs/results.csv"):
         cells = [
             row["set"],
-            "The paper's recipe" if row["model"] == "paper" else row["model"].capitalize(),
+            names.get(row["model"], row["model"].capitalize()),
             row["val_accuracy"],
             "{accuracy} ({low} to {high})".format(**row),
             row["pixel_matcher"],
@@ -105,4 +106,4 @@ def test_the_results_page_and_the_readme_agree_with_the_results_table():
     assert repeated
     for split, name, *figures in repeated:
         cell = sets.get(name, "cheng"), "random" if split == "Random" else "grouped"
-        assert figures[:2] == [accuracies[*cell, model] for model in ("default", "pretrained")]
+        assert figures[:2] == [accuracies[*cell, model] for model in ("small", "efficientnet")]
