@@ -13,7 +13,7 @@ from fibonet.data.grouping.groups import varied
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.manifests.class_names import matching_class
 from fibonet.data.manifests.manifest import Manifest
-from fibonet.data.manifests.masks import Mask, have_same_proportions, read_mask
+from fibonet.data.manifests.masks import Mask, have_same_proportions, masks_among, read_mask
 from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
@@ -73,7 +73,7 @@ def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[S
         if seen.any():
             log.info("%d of the scans were trained on. They are drawn, but not scored on masks.", seen.sum())
         return [replace(scan, was_trained_on=bool(met)) for scan, met in zip(subjects, seen, strict=True)]
-    found = find_inputs(inputs, first.preprocessing.version)
+    found = find_inputs(inputs, first.preprocessing.version, masks_among)
     if found.failures:
         raise FibonetError(describe_unreadable(found.failures))
     return [Subject(file, name, number) for number, (file, name) in enumerate(found.names.items())]

@@ -10,6 +10,8 @@ from fibonet.readers.formats import volume_suffix
 from fibonet.readers.volume_names import LABEL_FOLDER, case_of, home_of, role_of, stem_of
 from fibonet.tables import header_key
 
+# The formats of this version only, so that a stored run finds the cases that it had.
+_READING = 1
 _GRADES = {
     "HGG": ("hgg", "hg", "high", "highgrade", "highgradeglioma"),
     "LGG": ("lgg", "lg", "low", "lowgrade", "lowgradeglioma", "lowergrade"),
@@ -31,10 +33,10 @@ def find_cases(root: Path) -> list[Case]:
         raise FibonetError(f"{root} does not exist. Give a folder of BraTS cases.")
     files = [root]
     if root.is_dir():
-        listing = list_files(root)
+        listing = list_files(root, _READING)
         files = [root / name for name in (*listing.images, *listing.others)]
     by_folder: dict[Path, list[Path]] = defaultdict(list)
-    for file in sorted(file.absolute() for file in files if volume_suffix(file.name)):
+    for file in sorted(file.absolute() for file in files if volume_suffix(file.name, _READING)):
         by_folder[home_of(file)].append(file)
     if not by_folder:
         raise FibonetError(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from fibonet.data.familiarity import Familiarity
+from fibonet.data.manifests.masks import masks_among
 from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.environment import environment
@@ -83,7 +84,7 @@ class OnnxPredictor(Predictor):
             return located_answers(
                 inputs, self.locate_images, self.classes, self.preprocessing, self.familiarity, outlines
             )
-        found = find_inputs(inputs, self.preprocessing.version)
+        found = find_inputs(inputs, self.preprocessing.version, masks_among)
         readings = read_and_predict(list(found.names), self.preprocessing, self.predict_images)
         return slice_and_volume_answers(found, readings, self.classes, self.familiarity)
 

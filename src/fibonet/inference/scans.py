@@ -12,6 +12,7 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.familiarity import traits
 from fibonet.data.grouping.fingerprints import are_copies, content_digest
 from fibonet.data.grouping.similarity import Vectors
+from fibonet.data.manifests.masks import masks_among
 from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.data.record import BY_FINDER, DataRecord
@@ -70,7 +71,7 @@ class ScanPredictor(Predictor):
             return located_answers(
                 inputs, self.locate_images, self.classes, self.preprocessing, self.data.familiarity, outlines
             )
-        found = find_inputs(inputs, self.preprocessing.version)
+        found = find_inputs(inputs, self.preprocessing.version, masks_among)
         readings = self._predict_readable(list(found.names))
         return slice_and_volume_answers(found, readings, self.classes, self.data.familiarity)
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data.familiarity import Familiarity, traits
+from fibonet.data.manifests.masks import masks_among
 from fibonet.data.outlines import Outline, TumourMap
 from fibonet.data.preprocessing import Box, Pixels, Preprocessing
 from fibonet.inference.outline_files import OutlineFiles, require_room
@@ -46,7 +47,8 @@ def located_answers(
     folder: Path | None,
 ) -> Answers:
     """The outlines are written into `folder`, if there is one."""
-    found, sources = find_inputs(inputs, preprocessing.version), SliceSources(preprocessing.version)
+    found = find_inputs(inputs, preprocessing.version, masks_among)
+    sources = SliceSources(preprocessing.version)
     files = OutlineFiles(folder, found, sources) if folder else None
     if files:
         require_room(files.folder, inputs, files.names)

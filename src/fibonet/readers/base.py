@@ -10,7 +10,8 @@ from fibonet.errors import FibonetError
 
 # Of the preprocessing, which begins with reading. Checkpoints carry it. Whatever changes a pixel, or which
 # slices are used, needs a new version beside the old. Version 1 takes DICOM frames as they are stored, and
-# keeps scouts, slices with empty masks, and a bare `mask.png` as a scan.
+# keeps scouts, slices with empty masks, and a bare `mask.png` as a scan. It finds no NRRD, Analyze or NumPy
+# files in a folder.
 VERSION = 2
 MAX_PIXELS = 8192 * 8192
 MAX_VOXELS = 2**28
@@ -25,6 +26,17 @@ class UnreadableImage(FibonetError):
 
 class NotOneVolume(UnreadableImage):
     """A time series, or a volume of colours or vectors."""
+
+
+class NoScan(UnreadableImage):
+    """A sound file of something else, such as a vector of labels."""
+
+
+class Contents(NamedTuple):
+    """What a file holds, where its format allows one slice or a volume, with or without a mask."""
+
+    is_slice: bool
+    has_mask: bool
 
 
 class Volume(NamedTuple):

@@ -8,8 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fibonet.errors import FibonetError, some
-from fibonet.readers.base import VERSION, Header
-from fibonet.readers.formats import Format, format_named, format_of, has_scan_content
+from fibonet.readers.base import VERSION, Contents, Header
+from fibonet.readers.formats import (
+    Format,
+    contents_of,
+    format_named,
+    format_of,
+    has_scan_content,
+    is_no_scan,
+    parts_of,
+)
 
 _STRAY_NAMES = {
     "__macosx",
@@ -33,13 +41,15 @@ class Listing:
 
 @dataclass(frozen=True)
 class Survey:
-    """The format of each of some files, and the headers of those that have one."""
+    """The format of each of some files, and the headers and contents of those that have them."""
 
     formats: dict[Path, Format]
     headers: dict[Path, Header]
+    contents: dict[Path, Contents]
 
     def is_volume(self, file: Path) -> bool:
-        return self.formats[file].read_volume is not None
+        is_slice = file in self.contents and self.contents[file].is_slice
+        return self.formats[file].read_volume is not None and not is_slice
 
     def is_stack(self, file: Path) -> bool:
         """Whether its slices go by number."""
@@ -84,8 +94,11 @@ class Survey:
         return notes
 
 
-def list_files(folder: Path) -> Listing:
-    """Everything below `folder` but hidden and system files. Links are followed, though not in circles."""
+def list_files(folder: Path, version: int = VERSION) -> Listing:
+    """Everything below `folder` but hidden and system files, and those that a header stands for.
+
+    Links are followed, though not in circles. For a stored run, `version` must be that of its preprocessing.
+    """
     listing = Listing()
     # A stack of its own, as a tree may be deeper than Python's limit of recursion.
     stack = [(_entries(folder, folder), "", folder.resolve())]
@@ -98,10 +111,14 @@ def list_files(folder: Path) -> Listing:
             target = Path(entry).resolve() if is_link else real / entry.name
             if all(target != ancestor for _, _, ancestor in stack):
                 stack.append((_entries(Path(entry), folder), f"{prefix}{entry.name}/", target))
-        elif format_named(entry.name) or (entry.is_file() and has_scan_content(Path(entry))):
+        elif _may_be_scan(entry, version):
             listing.images.append(prefix + entry.name)
         else:
             listing.others.append(prefix + entry.name)
+    headers = (name for name in listing.images if (named := format_named(name)) and named.find_parts)
+    if parts := parts_of((folder / name for name in headers), version):
+        listing.images = [name for name in listing.images if folder / name not in parts]
+        listing.others = [name for name in listing.others if folder / name not in parts]
     return listing
 
 
@@ -116,12 +133,19 @@ def survey_files(files: Collection[Path], version: int = VERSION, named: Collect
     for read_headers, alike in by_reader.items():
         for file, header in read_headers(alike, version).items():
             headers[file] = replace(header, stacks=()) if header.kind and file not in named else header
-    return Survey(formats, headers)
+    contents = {file: held for file in files if (held := contents_of(file))}
+    return Survey(formats, headers, contents)
 
 
 def passed_over(paths: list[str], reason: str) -> list[str]:
     """A note about files that were not used, or no note when there are none."""
     return [f"Passed over {len(paths)} file(s) {reason}: {some(paths, 3)}."] if paths else []
+
+
+def _may_be_scan(entry: os.DirEntry[str], version: int) -> bool:
+    if named := format_named(entry.name, version):
+        return not (named.read_contents and is_no_scan(Path(entry)))
+    return entry.is_file() and has_scan_content(Path(entry))
 
 
 def _entries(folder: Path, root: Path) -> Iterator[os.DirEntry[str]]:

@@ -1,7 +1,7 @@
 """The table of file formats. No other module knows a suffix, or which module reads a file."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fibonet.readers import dicom, figshare, metaimage, nifti, pictures
-from fibonet.readers.base import Header, LabelledSlice, Stack, UnreadableImage, Volume
+from fibonet.readers import analyze, arrays, dicom, figshare, metaimage, nifti, nrrd, pictures
+from fibonet.readers.base import (
+    VERSION,
+    Contents,
+    Header,
+    LabelledSlice,
+    NoScan,
+    Stack,
+    UnreadableImage,
+    Volume,
+)
 from fibonet.readers.geometry import Block, Space, affine_of
 from fibonet.readers.orientation import turn_of_volume, turned
+from fibonet.readers.quiet import quietly
 
 _SIGNATURE_BYTES = 512
 
@@ -27,8 +37,12 @@ class Format:
             reported, not dropped.
         has_signature: Whether a file's first bytes are this format's, whatever its name.
         is_often_misnamed: Its suffixes give way to a file's content.
+        since: The first version of the preprocessing that finds such files in a folder.
+        find_parts: The other files that a file stands for, such as a header's voxels.
         read_volume: For 3D files, whose names say the subject and whether they are masks.
         read_space: May go with `read_volume`, to give the grid and its origin from the header alone.
+        read_contents: Goes with `read_volume`, where a file may as well be one slice, or no scan.
+        read_mask: Goes with `read_contents`, for a file that holds its own mask.
         read_labelled: For files of one slice that need no class folder. It gives None if there is no slice.
         read_frames: For files of one slice or several, by a version of the preprocessing.
         read_headers: Goes with `read_frames`. It sees all the files at once, as a series spans many.
@@ -39,8 +53,12 @@ class Format:
     suffixes: tuple[str, ...]
     has_signature: Callable[[bytes], bool] | None = None
     is_often_misnamed: bool = False
+    since: int = 1
+    find_parts: Callable[[Path], list[Path]] | None = None
     read_volume: Callable[[Path], Volume] | None = None
     read_space: Callable[[Path], Space] | None = None
+    read_contents: Callable[[Path], Contents] | None = None
+    read_mask: Callable[[Path], Volume] | None = None
     read_labelled: Callable[[Path], LabelledSlice | None] | None = None
     read_frames: Callable[[Path, int], Stack] | None = None
     read_headers: Callable[[Sequence[Path], int], dict[Path, Header]] | None = None
@@ -62,14 +80,41 @@ FORMATS = (
     ),
     Format("NIfTI", (".nii", ".nii.gz"), read_volume=nifti.read_volume, read_space=nifti.read_space),
     Format("MetaImage", (".mha", ".mhd"), read_volume=metaimage.read_volume, read_space=metaimage.read_space),
+    Format(
+        "NRRD",
+        (".nrrd", ".nhdr"),
+        since=2,
+        find_parts=nrrd.find_parts,
+        read_volume=nrrd.read_volume,
+        read_space=nrrd.read_space,
+    ),
+    # Some scanners name their DICOM files `.img`.
+    Format(
+        "Analyze",
+        analyze.SUFFIXES,
+        is_often_misnamed=True,
+        since=2,
+        find_parts=analyze.find_parts,
+        read_volume=analyze.read_volume,
+        read_space=analyze.read_space,
+    ),
+    Format(
+        "NumPy",
+        (".npy", ".npz"),
+        since=2,
+        read_volume=arrays.read_volume,
+        read_space=arrays.read_space,
+        read_contents=arrays.read_contents,
+        read_mask=arrays.read_mask,
+    ),
     Format("figshare", (".mat",), read_labelled=figshare.read_labelled),
 )
 
 
-def format_named(name: str) -> Format | None:
+def format_named(name: str, version: int = VERSION) -> Format | None:
     name = name.casefold()
     for row in FORMATS:
-        if name.endswith(row.suffixes):
+        if name.endswith(row.suffixes) and row.since <= version:
             return row
     return None
 
@@ -96,17 +141,49 @@ def holds_its_label(name: str) -> bool:
     return bool(named and named.read_labelled)
 
 
-def volume_suffix(name: str) -> str:
+def volume_suffix(name: str, version: int = VERSION) -> str:
     """In lower case; '' for a name that is not a volume's."""
-    named = format_named(name)
+    named = format_named(name, version)
     if not (named and named.read_volume):
         return ""
     return max((suffix for suffix in named.suffixes if name.casefold().endswith(suffix)), key=len)
 
 
-def read_volume(file: Path, axial: bool = False) -> NDArray[Any]:
-    """Turned by its header, to the axes (slice, row, column)."""
-    if not (read := format_of(file).read_volume):
+def may_be_slice(name: str) -> bool:
+    """False if the name alone shows a volume."""
+    named = format_named(name)
+    return not (named and named.read_volume) or bool(named.read_contents or named.is_often_misnamed)
+
+
+def contents_of(file: Path) -> Contents | None:
+    """None where the format says it all, and for what reading will report."""
+    with suppress(UnreadableImage):
+        return _contents(file)
+    return None
+
+
+def is_no_scan(file: Path) -> bool:
+    try:
+        _contents(file)
+    except UnreadableImage as error:
+        return isinstance(error, NoScan)
+    return False
+
+
+def parts_of(files: Iterable[Path], version: int = VERSION) -> set[Path]:
+    """The files that one of these stands for, so that each pair counts once."""
+    parts = set()
+    for file in files:
+        if (named := format_named(file.name, version)) and named.find_parts:
+            with suppress(OSError):  # Reading reports it.
+                parts.update(set(named.find_parts(file)) - {file})
+    return parts
+
+
+def read_volume(file: Path, axial: bool = False, mask: bool = False) -> NDArray[Any]:
+    """Turned by its header, to the axes (slice, row, column). With `mask`, the one that the file holds."""
+    found = format_of(file)
+    if not (read := found.read_mask if mask else found.read_volume):
         raise _not_a_volume(file)
     with _as_a_volume(file):
         voxels, steps = read(file)
@@ -120,6 +197,8 @@ def read_blocks(file: Path, version: int) -> list[Block]:
     found = format_of(file)
     if not found.read_volume:
         return found.read_blocks(file, version) if found.read_blocks else []
+    if (contents := contents_of(file)) and contents.is_slice:
+        return []
     with _as_a_volume(file):
         if found.read_space:
             return [Block.of_volume(found.read_space(file))]
@@ -133,10 +212,18 @@ def describe_unknown() -> str:
     return f"not a {_either(names)} image of up to 32 bits"
 
 
+def _contents(file: Path) -> Contents | None:
+    if not ((named := format_named(file.name)) and named.read_contents):
+        return None
+    with _as_a_volume(file):
+        return named.read_contents(file)
+
+
 @contextmanager
 def _as_a_volume(file: Path) -> Iterator[None]:
     try:
-        yield
+        with quietly():
+            yield
     except UnreadableImage:
         raise
     except Exception as error:  # The libraries raise many types, whose messages may quote the header.

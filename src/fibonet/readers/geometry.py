@@ -22,13 +22,13 @@ class Space(NamedTuple):
 
     Attributes:
         affine: From a voxel's indices to RAS.
-        unit: The affine's, in mm.
+        unit: The affine's, in mm; None where the file has no geometry.
         header: For a NIfTI file, a header that has its geometry and nothing else.
     """
 
     shape: tuple[int, ...]
     affine: Affine
-    unit: float = 1.0
+    unit: float | None = 1.0
     header: Any = None
 
 
@@ -58,7 +58,8 @@ class Block:
     def of_volume(cls, space: Space) -> Self:
         steps = space.affine[:3, :3]
         turn = turn_of_volume(steps)
-        return cls(three_axes(space.shape), turn, pixel_area(steps * space.unit, turn), space)
+        area = None if space.unit is None else pixel_area(steps * space.unit, turn)
+        return cls(three_axes(space.shape), turn, area, space)
 
     @property
     def turned_shape(self) -> tuple[int, ...]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,11 +10,13 @@ from fibonet.errors import FibonetError
 from fibonet.readers.archives import is_archive, unpacked
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.files import Survey, list_files, passed_over, survey_files
-from fibonet.readers.formats import volume_suffix
+from fibonet.readers.formats import parts_of, volume_suffix
 from fibonet.readers.reading import read_stack, slice_name
 from fibonet.readers.volume_names import is_mask
 
 log = logging.getLogger(__name__)
+
+MaskRule = Callable[[Sequence[str], int], set[str]]
 
 
 @dataclass
@@ -26,8 +28,11 @@ class Inputs:
     failures: dict[Path, str] = field(default_factory=dict)
 
 
-def find_inputs(paths: Sequence[Path], version: int) -> Inputs:
-    files = {file: name for path in paths for file, name in _files_in(path).items()}
+def find_inputs(paths: Sequence[Path], version: int, masks_among: MaskRule | None = None) -> Inputs:
+    """The masks in a folder are left out: volumes by their names, and 2D files by `masks_among`."""
+    files = {file: name for path in paths for file, name in _files_in(path, version, masks_among).items()}
+    parts = parts_of(paths)
+    files = {file: name for file, name in files.items() if file not in parts}
     named, found, others = set(paths), Inputs(), []
     survey = survey_files(files, version, named)
     for file, name in files.items():
@@ -70,12 +75,15 @@ def _series_by_name(survey: Survey, names: Mapping[Path, str]) -> dict[str, list
     return by_name
 
 
-def _files_in(path: Path) -> dict[Path, str]:
+def _files_in(path: Path, version: int, masks_among: MaskRule | None) -> dict[Path, str]:
     folder = unpacked(path) if is_archive(path) else path
     if not folder.is_dir():
         return {path: path.as_posix()}
+    # Of every format, as a run of any version can classify them.
     listing = list_files(folder)
     masks = {name for name in listing.images if volume_suffix(name) and is_mask(Path(name))}
+    if masks_among:
+        masks |= masks_among(listing.images, version)
     if not (names := [name for name in listing.images if name not in masks]):
         raise FibonetError(f"{path} has no images. Give image files, or folders that hold some.")
     for note in passed_over(listing.others + sorted(masks), f"in {path} that are not scans"):

@@ -20,12 +20,23 @@ _GEOMETRY = (
 
 
 def read_volume(file: Path) -> Volume:
-    image = _opened(file)
-    return Volume(np.asarray(image.dataobj).reshape(three_axes(image.shape)), image.affine[:3, :3])
+    return volume_of(_opened(file))
 
 
 def read_space(file: Path) -> Space:
-    image = _opened(file)
+    return space_of(_opened(file))
+
+
+def volume_of(image: Any) -> Volume:
+    """Of any of nibabel's images."""
+    _require_size(image)
+    return Volume(np.asarray(image.dataobj).reshape(three_axes(image.shape)), image.affine[:3, :3])
+
+
+def space_of(image: Any) -> Space:
+    _require_size(image)
+    if "sform_code" not in image.header:
+        return Space(image.shape, image.affine)
     # A new header, as the file's own has free text and extensions, which may name the patient.
     header = type(image.header)()
     header.set_data_shape(image.shape)
@@ -44,7 +55,7 @@ def encode_mask(mask: NDArray[np.bool_], space: Space) -> bytes:
         image: Any = nibabel.Nifti1Image(voxels, space.affine)
         image.set_sform(space.affine, "scanner")
         image.set_qform(space.affine, "scanner")
-        image.header.set_xyzt_units("mm")
+        image.header.set_xyzt_units("mm" if space.unit else "unknown")
     else:
         is_wide = isinstance(space.header, nibabel.Nifti2Header)
         image = (nibabel.Nifti2Image if is_wide else nibabel.Nifti1Image)(voxels, None, space.header)
@@ -55,9 +66,11 @@ def encode_mask(mask: NDArray[np.bool_], space: Space) -> bytes:
 def _opened(file: Path) -> Any:
     import nibabel
 
-    image: Any = nibabel.load(file, mmap=False)
+    return nibabel.load(file, mmap=False)
+
+
+def _require_size(image: Any) -> None:
     shape = (*image.shape, 1)[: max(3, image.ndim)]
     # Colours are the fields of a structured type.
     values_a_voxel = len(image.get_data_dtype().names or ()) or 1
     require_volume_size((*shape, values_a_voxel))
-    return image

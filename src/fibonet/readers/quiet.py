@@ -13,7 +13,13 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 # A logger's filter does not reach its children.
-_LOGGERS = ("pydicom", "pydicom.pixels.decoders.base", "pydicom.pixels.utils", "PIL.TiffImagePlugin")
+_LOGGERS = (
+    "pydicom",
+    "pydicom.pixels.decoders.base",
+    "pydicom.pixels.utils",
+    "PIL.TiffImagePlugin",
+    "nibabel.global",
+)
 _LOCK = threading.Lock()
 _quiet_threads: list[int] = []
 

@@ -1,6 +1,7 @@
 """Any slice as the bytes of an image file, and many at once with every failure kept.
 
 `scan.nii.gz#042` is a slice of a volume or of a multi-frame file, and `1.mat#mask` a figshare slice's mask.
+`scan.npz#mask#042` is a slice of the mask that a volume's own file holds.
 A medical file gives its pixels alone, so its header reaches neither the cache nor a fingerprint.
 """
 
@@ -18,7 +19,7 @@ from tqdm import tqdm
 
 from fibonet.errors import FibonetError
 from fibonet.readers.base import VERSION, Stack, UnreadableImage
-from fibonet.readers.formats import describe_unknown, format_named, format_of, read_volume
+from fibonet.readers.formats import contents_of, describe_unknown, format_named, format_of, read_volume
 from fibonet.readers.pictures import NotAPicture, as_float_image, read_bytes
 
 MASK = "#mask"
@@ -90,6 +91,8 @@ def read_slice(path: Path, version: int = VERSION) -> bytes:
             raise UnreadableImage(f"the volume has slices 1 to {len(stack)}")
         return as_float_image(stack[int(part) - 1])
     if found and found.read_volume:
+        if found.read_contents and ((contents := contents_of(file)) is None or contents.is_slice):
+            return as_float_image(read_volume(file, mask=part == "mask")[0])
         raise UnreadableImage("a volume; name one of its slices, as in scan.nii.gz#080")
     if found and found.read_frames:
         if len(frames := found.read_frames(file, version)) > 1:
@@ -100,12 +103,14 @@ def read_slice(path: Path, version: int = VERSION) -> bytes:
 
 def read_stack(file: Path, version: int) -> Stack:
     """The slices of a volume or of a multi-frame file. The last few are kept in memory."""
+    name, part = file_and_part(str(file))
+    file = Path(name) if part == "mask" else file
     try:
         status = file.stat()
     except OSError as error:
         raise UnreadableImage(error.strerror or str(error)) from error
     with _LOADING:
-        return _stack(file, version, status.st_mtime_ns, status.st_size)
+        return _stack(file, version, part == "mask", status.st_mtime_ns, status.st_size)
 
 
 def slice_name(path: str, index: int) -> str:
@@ -142,6 +147,6 @@ def map_ahead[Task, Result](
 
 
 @lru_cache(_STACKS_KEPT)
-def _stack(file: Path, version: int, *_: int) -> Stack:
+def _stack(file: Path, version: int, mask: bool, *_: int) -> Stack:
     read_frames = format_of(file).read_frames
-    return read_frames(file, version) if read_frames else list(read_volume(file))
+    return read_frames(file, version) if read_frames else list(read_volume(file, mask=mask))

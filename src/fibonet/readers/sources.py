@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from fibonet.readers.base import UnreadableImage
-from fibonet.readers.formats import read_blocks
+from fibonet.readers.formats import format_of, read_blocks
 from fibonet.readers.geometry import Block
 from fibonet.readers.orientation import turned
 from fibonet.readers.reading import file_and_part
+
+# With the slices first, and last.
+_ARRAY_TURNS = ([[0, 1], [1, 1], [2, 1]], [[2, 1], [1, 1], [0, 1]])
 
 
 class SliceSource(NamedTuple):
@@ -25,6 +28,19 @@ class SliceSource(NamedTuple):
         if not self.block.frames or turn is None or turn[0, 0] != 0:
             return picture
         return turned(picture[None], turn)[0]
+
+
+def require_one_orientation(scan: Path, mask: Path, version: int) -> None:
+    """An array has no header, so it lies over another file only if that is stored as arrays are read."""
+    has_header = [not format_of(file).read_contents for file in (scan, mask)]
+    if has_header[0] == has_header[1] or not mask.is_file():
+        return
+    turns = [block.turn for file in (scan, mask) for block in read_blocks(file, version)]
+    if any(turn is not None and turn.tolist() not in _ARRAY_TURNS for turn in turns):
+        raise UnreadableImage(
+            f"it or its mask {mask.name} is an array, which does not say which way up it is; "
+            "save both in one format"
+        )
 
 
 class SliceSources:

@@ -17,6 +17,7 @@ _WORDS = "|".join([*sorted(_SHORT_LABEL_WORDS.union(*_ROLES.values())), "brain",
 _ROLE_SUFFIX = re.compile(rf"([-_. ]({_WORDS}))+$", re.IGNORECASE)
 _ROLE_WORD = re.compile(rf"(?<![^\W_])({_WORDS})(?![^\W_])|(?<=\d)_000\d$", re.IGNORECASE)
 LABEL_FOLDER = re.compile(r"masks?|labels(t[rs])?|segs|segmentations?|annotations", re.IGNORECASE)
+IMAGE_FOLDER = re.compile(r"im(age|g)s?|imagest[rs]", re.IGNORECASE)
 # After the patient comes the visit.
 _PATIENT = re.compile(
     r"(brats-[a-z]+-\d+)-\d+|(brats\w*_pat\d+)_\d+|brats\d\d_((?!training|validation)\w+_\w+)_\d+|(sub-[^\W_]+)_.*"

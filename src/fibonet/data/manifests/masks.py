@@ -15,7 +15,7 @@ from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.errors import some
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.files import passed_over
-from fibonet.readers.formats import volume_suffix
+from fibonet.readers.formats import may_be_slice, volume_suffix
 from fibonet.readers.pictures import decode_grey, has_image_content, open_image
 from fibonet.readers.reading import Reader, read_slice
 from fibonet.readers.sources import SliceSources
@@ -96,7 +96,7 @@ def with_masks(scans: Sequence[Scan], masks: Collection[str], neutral: Collectio
 
     beside, below = defaultdict(list), defaultdict(list)
     for scan in scans:
-        if not volume_suffix(scan.path):
+        if may_be_slice(scan.path):
             folders, stem = place(scan.path)
             beside[folders, stem].append(scan.path)
             for depth in range(len(folders)):
@@ -192,7 +192,7 @@ def _bare_masks_by_scan(scans: Sequence[Scan], masks: Collection[str]) -> dict[s
     for mask in sorted(masks):
         folder, name = posixpath.split(mask)
         beside = scans_in[folder]
-        if _BARE_MASK.fullmatch(name) and len(beside) == 1 and not volume_suffix(beside[0]):
+        if _BARE_MASK.fullmatch(name) and len(beside) == 1 and may_be_slice(beside[0]):
             found[beside[0]] = mask
     return found
 

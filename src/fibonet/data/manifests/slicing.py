@@ -8,14 +8,16 @@ from typing import Literal
 import numpy as np
 from tqdm import tqdm
 
+from fibonet.data.contents import whole_files, with_array_masks
 from fibonet.data.manifests.manifest import Manifest, Scan, tidied
 from fibonet.data.manifests.masks import is_bare_mask, unused_masks_notes, with_masks, without_misfits
 from fibonet.data.manifests.patients import with_header_patients, with_subjects
 from fibonet.errors import FibonetError, some
 from fibonet.readers.base import NotOneVolume, UnreadableImage
 from fibonet.readers.files import Survey, list_files, passed_over, survey_files
-from fibonet.readers.formats import volume_suffix
+from fibonet.readers.formats import may_be_slice, volume_suffix
 from fibonet.readers.reading import MASK, describe_unreadable, file_and_part, read_stack, slice_name
+from fibonet.readers.sources import require_one_orientation
 
 SliceRule = Literal["tumour", "central", "all"]
 
@@ -53,10 +55,12 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
     folder = manifest.folder
     picked = {scan.path for scan in manifest.scans} if listed else set()
     if listed:
-        files = [scan for row in manifest.scans for scan in _files_of(row, folder)]
+        files = [scan for row in manifest.scans for scan in _files_of(row, folder, slicing.version)]
         manifest = _with_bare_masks(replace(manifest, scans=files), picked, slicing.version)
+    manifest = whole_files(manifest, picked, slicing.version)
     names = {folder / scan.path: scan.path for scan in manifest.scans}
     survey = survey_files(names, slicing.version, {file for file, name in names.items() if name in picked})
+    manifest = with_array_masks(manifest, survey, picked, slicing.version)
     volumes = {name for file, name in names.items() if survey.is_volume(file)}
     if not (volumes or survey.headers or any(found.read_labelled for found in survey.formats.values())):
         return manifest
@@ -105,14 +109,14 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
     return replace(manifest, scans=tidied(slices), notes=manifest.notes + notes)
 
 
-def _files_of(scan: Scan, folder: Path) -> list[Scan]:
+def _files_of(scan: Scan, folder: Path, version: int) -> list[Scan]:
     file, part = file_and_part(str(folder / scan.path))
     if part.isdigit() and volume_suffix(scan.mask) and volume_suffix(file):
         # One slice of a volume, with the whole volume's mask.
         return [replace(scan, mask=f"{scan.mask}#{part}")]
     if not (folder / scan.path).is_dir():
         return [scan]
-    if not (names := list_files(folder / scan.path).images):
+    if not (names := list_files(folder / scan.path, version).images):
         raise FibonetError(f"{folder / scan.path} has no scans. Remove its row from the manifest.")
     # One folder is one subject, whatever its headers say.
     return [replace(scan, path=f"{scan.path}/{name}", patient=scan.patient or scan.path) for name in names]
@@ -150,7 +154,7 @@ def _slices_of(
     if survey.is_stack(file):
         slices = _chosen_slices(scan, folder, header.stacks if header else (), slicing)
         return slices, (header.patient, header.study, scan.path) if header else ()
-    if volume_suffix(scan.mask):
+    if not may_be_slice(scan.mask):
         raise UnreadableImage("a slice whose mask is a volume; convert its series to NIfTI, or give no mask")
     return [] if survey.is_void(file) else [scan], (header.patient, header.study) if header else ()
 
@@ -171,6 +175,7 @@ def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: S
             raise UnreadableImage(f"its mask {scan.mask}: {error}") from error
         if [pixels.shape for pixels in mask] != [pixels.shape for pixels in stack]:
             raise _OtherGrid(f"its mask {scan.mask} has another shape")
+        require_one_orientation(folder / scan.path, folder / scan.mask, slicing.version)
         marked = [bool(pixels.any()) for pixels in mask]
         with_tumour = np.intersect1d(filled, np.flatnonzero(np.array(marked)))
         chosen = with_tumour if slicing.rule == "tumour" and len(with_tumour) else chosen
