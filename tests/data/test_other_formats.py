@@ -196,7 +196,7 @@ def test_a_slice_may_have_channels_and_any_range(changed, tmp_path):
         ({"x": np.zeros((32, 32, 32), bool)}, "any axis"),
         ({"x": np.zeros((32, 32, 4), bool)}, "colours or sequences"),
         ({"x": np.zeros((1100, 16, 16), bool)}, "1,100 slices"),
-        ({"x": SLICES[0] * RANDOM.random((40, 1, 1))}, "unrelated slices"),
+        ({"x": SLICES[0, :28] * RANDOM.random((40, 1, 1))}, "unrelated slices"),
         ({"x": SLICES, "y": np.arange(5)}, "list of labels"),
         ({"t1": SLICES, "t2": SLICES}, "key 'image'"),
         ({"image": SLICES, "mask": NOTHING}, "another shape"),
