@@ -39,12 +39,16 @@ class Manifest:
 
     Attributes:
         notes: What a user should know about how the set was read.
+        patients_from: A phrase for the user, such as "the folder names"; '' where there are no patients.
+        patients_guessed: Whether they come from folder or file names without the user's saying so.
     """
 
     folder: Path
     scans: list[Scan]
     synthetic: bool = False
     notes: list[str] = field(default_factory=list)
+    patients_from: str = ""
+    patients_guessed: bool = False
 
     @property
     def classes(self) -> list[str]:
