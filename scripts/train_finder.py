@@ -22,7 +22,7 @@ from tqdm import tqdm
 from fibonet.cli.main import keep_freed_memory
 from fibonet.data.augmentation import DEFAULT_AUGMENTATIONS, Augmentation
 from fibonet.data.cohort import Cohort
-from fibonet.data.grouping.fingerprints import sketches
+from fibonet.data.grouping.fingerprints import plain_sketches
 from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.data.tumour_masks import FramedMasks
@@ -157,7 +157,7 @@ def main() -> None:
     if options.output:
         locator = trained([views[name] for name in RECIPES[SHIPPED]], np.arange(len(rows)))
         tensors = {name: tensor.contiguous() for name, tensor in locator.state_dict().items()}
-        packed = [list(bytes.fromhex(sketch)) for sketch in sorted(sketches(cohort.thumbnails[rows]))]
+        packed = [list(bytes.fromhex(sketch)) for sketch in sorted(plain_sketches(cohort.thumbnails[rows]))]
         tensors[finder.SKETCHES] = torch.tensor(packed, dtype=torch.uint8)
         save_file(tensors, options.output, {"format_version": "1", "credit": CREDIT})
     if options.compare:

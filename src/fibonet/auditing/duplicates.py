@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fibonet.data.grouping.copies import Copies, copy_pairs, distinct_images, oriented_correlations
+from fibonet.data.grouping.copies import Copies, copies_across
 from fibonet.data.grouping.fingerprints import content_digest
+from fibonet.data.grouping.plain_copies import oriented_correlations
+from fibonet.data.grouping.previews import Previews
 from fibonet.data.grouping.similarity import Indices
 from fibonet.data.manifests.manifest import Manifest, Scan
-from fibonet.data.preprocessing import Pixels, thumbnail
+from fibonet.data.preprocessing import Preview, preview
 from fibonet.data.splitting.splits import PARTS
 from fibonet.errors import FibonetError
 from fibonet.readers.pictures import open_image
@@ -32,11 +34,11 @@ class FileFacts(NamedTuple):
 
 @dataclass(frozen=True)
 class Inventory:
-    """`manifest`, `files` and `thumbnails` cover the readable scans; `unreadable` has the others' reasons."""
+    """`manifest`, `files` and `previews` cover the readable scans; `unreadable` has the others' reasons."""
 
     manifest: Manifest
     files: list[FileFacts]
-    thumbnails: Pixels
+    previews: Previews
     unreadable: dict[str, str]
 
     @classmethod
@@ -49,7 +51,7 @@ class Inventory:
         return cls(
             replace(manifest, scans=[manifest.scans[row] for row in results]),
             [facts for facts, _ in results.values()],
-            np.stack([pixels for _, pixels in results.values()]),
+            Previews([seen for _, seen in results.values()]),
             {scan.path: reader.failures[file] for scan, file in named if file in reader.failures},
         )
 
@@ -69,20 +71,26 @@ def members(keys: Iterable[Hashable]) -> list[list[int]]:
 def describe_copies(inventory: Inventory, copies: Copies) -> dict[str, Any]:
     """Each count is of the images that are surplus once the kinds before it are removed."""
     images, files = len(inventory.files), len({file.digest for file in inventory.files})
-    upright, distinct = len(set(copies.upright_sets)), len(set(copies.sets))
+    distinct, plain, upright = (len(set(sets)) for sets in copies)
     return {
         "exact": images - files,
         "near": files - upright,
-        "flipped_or_turned": upright - distinct,
+        "flipped_or_turned": upright - plain,
+        "altered": plain - distinct,
         "distinct_files": files,
         "distinct_images": distinct,
         "sets": [_described_set(inventory, copies, rows) for rows in members(copies.sets) if len(rows) > 1],
     }
 
 
-def describe_conflicts(inventory: Inventory, copy_sets: list[list[dict[str, str]]]) -> dict[str, Any]:
+def describe_conflicts(inventory: Inventory, copies: Copies) -> dict[str, Any]:
+    """Among plain copies. Registration also joins one slice's sequences, which may rightly be two classes."""
     identical = members(file.digest for file in inventory.files)
-    sets = [images for images in copy_sets if len({image["label"] for image in images}) > 1]
+    sets = [
+        _described_set(inventory, copies, rows)
+        for rows in members(copies.plain_sets)
+        if len({inventory.scans[row].label for row in rows}) > 1
+    ]
     return {
         "identical_files": sum(len({inventory.scans[row].label for row in rows}) > 1 for rows in identical),
         "images": sum(map(len, sets)),
@@ -119,47 +127,53 @@ def describe_given_splits(inventory: Inventory, copies: Copies, groups: Indices)
 
 
 def describe_overlap(ours: Inventory, theirs: Inventory) -> dict[str, Any]:
-    (mine, my_places), (other, their_places) = (
-        distinct_images(ours.thumbnails),
-        distinct_images(theirs.thumbnails),
-    )
-    match, matched = np.full(len(mine), -1), np.zeros(len(other), bool)
-    for first, second, _ in copy_pairs(mine, other):
-        match[first], matched[second] = second, True
-    their_row = np.empty(len(other), np.intp)
-    their_row[their_places] = np.arange(len(their_places))
+    matches, matched = copies_across(ours.previews, theirs.previews)
     identical = {file.digest: row for row, file in enumerate(theirs.files)}
     pairs = {
-        scan.path: theirs.scans[identical.get(file.digest, their_row[match[place]])].path
-        for scan, file, place in zip(ours.scans, ours.files, my_places, strict=True)
-        if match[place] >= 0 or file.digest in identical
+        scan.path: theirs.scans[identical.get(file.digest, match)].path
+        for scan, file, match in zip(ours.scans, ours.files, matches.tolist(), strict=True)
+        if match >= 0 or file.digest in identical
     }
     return {
         "images": len(theirs.scans),
         "unreadable": theirs.unreadable,
         "identical": sum(file.digest in identical for file in ours.files),
         "ours_in_theirs": len(pairs),
-        "theirs_in_ours": int(matched[their_places].sum()),
+        "theirs_in_ours": int((matched >= 0).sum()),
         "pairs": pairs,
     }
 
 
-def _inspect(content: bytes) -> tuple[FileFacts, Pixels]:
-    pixels = thumbnail(content)
+def _inspect(content: bytes) -> tuple[FileFacts, Preview]:
+    seen = preview(content)
     with open_image(content) as image:
         kind = {"MPO": "JPEG", "PPM": "medical"}.get(str(image.format), str(image.format))
-        return FileFacts(content_digest(content), len(content), *image.size, kind, image.mode), pixels
+        return FileFacts(content_digest(content), len(content), *image.size, kind, image.mode), seen
 
 
 def _described_set(inventory: Inventory, copies: Copies, rows: list[int]) -> list[dict[str, str]]:
-    thumbnails = inventory.thumbnails[rows]
-    correlations = oriented_correlations(thumbnails[:1], thumbnails)[:, 0]
-    correlations[0] = np.where(copies.upright_sets[rows] == copies.upright_sets[rows[0]], 2, -2)
-    digests: set[bytes] = set()
-    described = []
-    for row, orientation in zip(rows, correlations.argmax(axis=0), strict=True):
-        scan, digest = inventory.scans[row], inventory.files[row].digest
-        relation = "exact" if digest in digests else _RELATIONS[orientation] if digests else "first"
-        digests.add(digest)
-        described.append({"path": scan.path, "label": scan.label, "split": scan.split, "relation": relation})
-    return described
+    relations = {}
+    for places in members(copies.plain_sets[rows].tolist()):
+        plain = [rows[place] for place in places]
+        relations |= dict(zip(plain, _plain_relations(inventory, copies, plain), strict=True))
+    relations[rows[0]] = "first"
+    scans = [inventory.scans[row] for row in rows]
+    return [
+        {"path": scan.path, "label": scan.label, "split": scan.split, "relation": relations[row]}
+        for row, scan in zip(rows, scans, strict=True)
+    ]
+
+
+def _plain_relations(inventory: Inventory, copies: Copies, rows: list[int]) -> list[str]:
+    """Of plain copies, to the first of them."""
+    relations = ["altered"]
+    if len(rows) > 1:
+        thumbnails = inventory.previews.thumbnails[rows]
+        correlations = oriented_correlations(thumbnails[:1], thumbnails)[:, 0]
+        correlations[0] = np.where(copies.upright_sets[rows] == copies.upright_sets[rows[0]], 2, -2)
+        digests = {inventory.files[rows[0]].digest}
+        for row, orientation in zip(rows[1:], correlations.argmax(axis=0)[1:], strict=True):
+            digest = inventory.files[row].digest
+            relations.append("exact" if digest in digests else _RELATIONS[orientation])
+            digests.add(digest)
+    return relations

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,25 +14,28 @@ from fibonet.auditing import duplicates
 from fibonet.auditing.duplicates import Inventory
 from fibonet.auditing.shortcuts import against_patients, shortcut_scores
 from fibonet.data import preprocessing
-from fibonet.data.grouping import groups as grouping
+from fibonet.data.grouping import previews
 from fibonet.data.grouping.copies import find_copies
+from fibonet.data.grouping.false_patients import with_believable_patients
+from fibonet.data.grouping.groups import find_groups
 from fibonet.data.grouping.similarity import Indices
 from fibonet.errors import some
 from fibonet.evaluation.wording import number
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PARTS_IN_WORDS = {"train": "training", "val": "validation", "test": "test"}
 _COMMONEST_SIZES = 10
 
 
 def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict[str, Any], Indices]:
     """The findings, and the groups that `fit` would keep together."""
+    copies = find_copies(inventory.previews, inventory.scans)
+    inventory = replace(inventory, manifest=with_believable_patients(inventory.manifest, copies.sets))
     patients = [scan.patient for scan in inventory.scans]
-    copies = find_copies(inventory.thumbnails)
-    groups = grouping.find_groups(inventory.thumbnails, patients, copies)
+    groups = find_groups(inventory.previews, patients, copies)
     groupings = {"random": np.arange(len(groups)), "grouped": groups}
     if any(patients):
-        groupings["inferred"] = grouping.find_groups(inventory.thumbnails, [""] * len(groups), copies)
+        groupings["inferred"] = find_groups(inventory.previews, [""] * len(groups), copies)
     scores = shortcut_scores(inventory, groupings)
     copy_findings, sizes = duplicates.describe_copies(inventory, copies), np.bincount(groups)
     findings = {
@@ -39,7 +43,7 @@ def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict
         "versions": {
             "fibonet": __version__,
             "preprocessing": preprocessing.VERSION,
-            "grouping": grouping.VERSION,
+            "grouping": previews.VERSION,
         },
         "images": len(inventory.scans),
         "classes": dict(sorted(Counter(scan.label for scan in inventory.scans if scan.label).items())),
@@ -50,7 +54,7 @@ def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict
         "shortcuts": scores,
         "patients": against_patients(inventory, groupings["inferred"], scores) if any(patients) else None,
         "given_splits": duplicates.describe_given_splits(inventory, copies, groups),
-        "label_conflicts": duplicates.describe_conflicts(inventory, copy_findings["sets"]),
+        "label_conflicts": duplicates.describe_conflicts(inventory, copies),
         "overlap": {name: duplicates.describe_overlap(inventory, other) for name, other in others.items()},
         "copies": copy_findings,
     }
@@ -72,7 +76,8 @@ def in_sentences(findings: Mapping[str, Any]) -> list[str]:
             lines.append(f"{len(paths):,} file(s) {fault}: {some(paths, 3)}.")
     lines.append(
         f"{copies['distinct_images']:,} are distinct. The rest are {copies['exact']:,} exact, "
-        f"{copies['near']:,} near and {copies['flipped_or_turned']:,} flipped or turned copies."
+        f"{copies['near']:,} near and {copies['flipped_or_turned']:,} flipped or turned copies, and "
+        f"{copies['altered']:,} altered copies or closely neighbouring slices."
     )
     if (conflicts := findings["label_conflicts"])["sets"]:
         lines.append(
@@ -132,7 +137,9 @@ def _describe_files(inventory: Inventory) -> dict[str, Any]:
             if by_suffix.get(path.suffix.lower(), file.format) != file.format
         },
         "blank": [
-            str(path) for path, pixels in zip(paths, inventory.thumbnails, strict=True) if not pixels.any()
+            str(path)
+            for path, pixels in zip(paths, inventory.previews.thumbnails, strict=True)
+            if not pixels.any()
         ],
         "names_in_several_folders": sum(n > 1 for n in Counter(path.name for path in paths).values()),
     }

@@ -63,6 +63,7 @@ def render_audit(
             for title, kinds in (
                 ("Near copies", ["near"]),
                 ("Flipped or turned copies", ["flipped", "turned"]),
+                ("Altered copies and neighbouring slices", ["altered"]),
             )
         },
         **{

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.auditing.duplicates import Inventory
+from fibonet.data.grouping.neighbours import neighbourhoods
 from fibonet.data.grouping.similarity import Indices, highest, numbered, product_blocks, unit_vectors
 from fibonet.data.preprocessing import Pixels
 from fibonet.data.splitting.drawing import deal_folds
@@ -34,7 +35,7 @@ def shortcut_scores(inventory: Inventory, groupings: Mapping[str, Indices]) -> d
             for groups in usable.values()
         ]
     )
-    nearest = nearest_in_other_folds(inventory.thumbnails, foldings.reshape(-1, len(labels)))
+    nearest = nearest_in_other_folds(inventory.previews.thumbnails, foldings.reshape(-1, len(labels)))
     scores = {}
     with ThreadPoolExecutor(usable_cores()) as pool:
         for name, folds, matches in zip(usable, foldings, nearest.reshape(foldings.shape), strict=True):
@@ -73,15 +74,24 @@ def against_patients(
 def nearest_in_other_folds(thumbnails: Pixels, foldings: Indices) -> Indices:
     """A nearest-neighbour baseline on pixels, for all `foldings` (foldings, images) in one pass."""
     vectors = unit_vectors(thumbnails)
-    nearest = np.empty_like(foldings)
-    for rows, products in product_blocks(vectors, vectors):
-        shortlist = highest(products, min(_SHORTLIST, len(vectors)))
-        for folds, found in zip(foldings, nearest, strict=True):
-            outside = folds[shortlist] != folds[rows, None]
-            found[rows] = shortlist[np.arange(len(rows)), outside.argmax(axis=1)]
-            stuck = np.flatnonzero(~outside.any(axis=1))
-            same_fold = folds == folds[rows[stuck], None]
-            found[rows[stuck]] = np.where(same_fold, -2, products[stuck]).argmax(axis=1)
+    nearest, likeness = np.zeros_like(foldings), np.full(foldings.shape, -np.inf, np.float32)
+    for cluster in neighbourhoods(vectors):
+        members, their_foldings = vectors[cluster], foldings[:, cluster]
+        for places, products in product_blocks(members, members):
+            rows, each = cluster[places], np.arange(len(places))
+            shortlist = highest(products, min(_SHORTLIST, len(cluster)))
+            for folds, found, best in zip(their_foldings, nearest, likeness, strict=True):
+                outside = folds[shortlist] != folds[places, None]
+                columns = shortlist[each, outside.argmax(axis=1)]
+                stuck = np.flatnonzero(~outside.any(axis=1))
+                columns[stuck] = np.where(folds == folds[places[stuck], None], -2, products[stuck]).argmax(
+                    axis=1
+                )
+                better = (folds[columns] != folds[places]) & (products[each, columns] > best[rows])
+                found[rows[better]], best[rows[better]] = (
+                    cluster[columns[better]],
+                    products[each, columns][better],
+                )
     return nearest
 
 

@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fibonet.data.grouping.copies import Copies, find_copies
+from fibonet.data.grouping.false_patients import with_believable_patients
 from fibonet.data.grouping.fingerprints import content_digest, row_keys
-from fibonet.data.grouping.groups import cached_groups
+from fibonet.data.grouping.groups import find_groups
+from fibonet.data.grouping.previews import Previews
 from fibonet.data.manifests.manifest import Manifest
-from fibonet.data.preprocessing import THUMBNAIL_SIZE, Pixels, Preprocessing
+from fibonet.data.preprocessing import HEAD_SIZE, THUMBNAIL_SIZE, Pixels, Preprocessing, Preview
 from fibonet.readers.reading import Reader
 from fibonet.storage import cache_folder, checksum, locked, replacing
 
@@ -46,6 +49,7 @@ class CachedScans:
             [
                 ("image", np.uint8, (preprocessing.size, preprocessing.size)),
                 ("thumbnail", np.uint8, (THUMBNAIL_SIZE, THUMBNAIL_SIZE)),
+                ("head", np.uint8, (HEAD_SIZE, HEAD_SIZE)),
             ]
         )
         key = hashlib.sha256(b"".join(sources)).hexdigest()[:32]
@@ -66,13 +70,13 @@ class CachedScans:
 
     def _write(self, places: Mapping[Path, int], preprocessing: Preprocessing) -> dict[Path, str]:
         """Decodes in the order of `places`, so that a volume is read once. Returns the failures."""
-        decoding = Reader(list(places), preprocessing.image_and_thumbnail, "Decoding", preprocessing.version)
+        decoding = Reader(list(places), preprocessing.image_and_preview, "Decoding", preprocessing.version)
         with suppress(_Incomplete), replacing(self.file) as draft:
             # Plain writes: a full disk then raises an error, where a mapped write would kill the process.
             with draft.open("wb") as file:
-                for index, (image, thumbnail) in decoding:
+                for index, (image, preview) in decoding:
                     file.seek(places[decoding.paths[index]] * self._record.itemsize)
-                    file.write(image.tobytes() + thumbnail.tobytes())
+                    file.write(b"".join(pixels.tobytes() for pixels in (image, *preview)))
             if decoding.failures:
                 raise _Incomplete
             total = checksum(draft)
@@ -83,8 +87,9 @@ class CachedScans:
     def images(self, rows: ArrayLike) -> Pixels:
         return self._records["image"][self._places[np.asarray(rows)]]
 
-    def thumbnails(self) -> Pixels:
-        return self._records["thumbnail"][self._places]
+    def previews(self) -> Previews:
+        thumbnails, heads = self._records["thumbnail"], self._records["head"]
+        return Previews([Preview(thumbnails[n], heads[n]) for n in self._places], b"".join(self.digests))
 
     @cached_property
     def _records(self) -> NDArray[np.void]:
@@ -97,33 +102,53 @@ class CachedScans:
 
 @dataclass(frozen=True)
 class Cohort:
-    """Each property has one entry for each scan of the manifest, and is computed on first use."""
+    """Each property but `manifest` has one entry for each scan, and all are computed on first use."""
 
-    manifest: Manifest
+    as_read: Manifest
     preprocessing: Preprocessing
 
     @cached_property
-    def scans(self) -> CachedScans:
-        return CachedScans(self.manifest.files, self.preprocessing)
+    def manifest(self) -> Manifest:
+        if self.as_read.patients_guessed:
+            return with_believable_patients(self.as_read, self.copies.sets)
+        return self.as_read
 
     @cached_property
+    def scans(self) -> CachedScans:
+        return CachedScans(self.as_read.files, self.preprocessing)
+
+    @cached_property
+    def previews(self) -> Previews:
+        return self.scans.previews()
+
+    @property
     def thumbnails(self) -> Pixels:
-        return self.scans.thumbnails()
+        return self.previews.thumbnails
+
+    @cached_property
+    def copies(self) -> Copies:
+        return find_copies(self.previews, self.as_read.scans)
 
     @cached_property
     def keys(self) -> list[str]:
-        return row_keys(self.manifest.scans, self.scans.digests)
+        return row_keys(self.as_read.scans, self.scans.digests)
 
     @cached_property
     def groups(self) -> list[int]:
-        return cached_groups(self.thumbnails, [scan.patient for scan in self.manifest.scans]).tolist()
+        return find_groups(
+            self.previews, [scan.patient for scan in self.manifest.scans], self.copies
+        ).tolist()
 
     def relabelled(self, manifest: Manifest) -> Cohort:
         """The same scans under other labels, without reading or grouping them again."""
         other = Cohort(manifest, self.preprocessing)
-        vars(other).update(scans=self.scans, thumbnails=self.thumbnails, groups=self.groups)
+        vars(other).update(manifest=manifest, scans=self.scans, previews=self.previews, groups=self.groups)
         return other
 
     def rows_with(self, keys: Collection[str]) -> list[int]:
         wanted = set(keys)
         return [row for row, key in enumerate(self.keys) if key in wanted]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The previews are views of the mapped file, and pickling would copy them.
+        return {name: value for name, value in vars(self).items() if name != "previews"}

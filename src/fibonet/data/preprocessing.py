@@ -1,10 +1,10 @@
-"""From a file's bytes to the square 8-bit image that a model sees, and the thumbnail that groups it."""
+"""From a file's bytes to the square 8-bit image that a model sees, and the previews that group it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from fibonet.errors import FibonetError
@@ -13,10 +13,15 @@ from fibonet.readers.pictures import decode_grey
 
 DEFAULT_SIZE = 128
 THUMBNAIL_SIZE = 32
+HEAD_SIZE = 96
 # Caches know a slice by its bytes, and from those on the versions agree so far.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 _DECODE_SIZE = 256
 _CLIPPED_SHARE = 0.001
+_CLIPPED_OF_HEAD = 0.005
+# A margin varies less than this share of the most varied row.
+_PLAIN_SHARE = 0.2
+_MARGIN_STEPS = 64
 # For the crop. The threshold is above a scan's background noise, and below its tissue.
 _THRESHOLD = 25
 _BLUR = (5, 5)
@@ -24,6 +29,17 @@ _OPENINGS = 2
 _HEAD_SHARE = 0.9
 
 Pixels = NDArray[np.uint8]
+
+
+class Preview(NamedTuple):
+    """What grouping sees of a scan. It never depends on the settings, so all runs get the same split.
+
+    Attributes:
+        head: The scan without plain margins, in its own proportions, amid zeros. It has no zero itself.
+    """
+
+    thumbnail: Pixels
+    head: Pixels
 
 
 class Box(NamedTuple):
@@ -72,11 +88,10 @@ class Preprocessing:
     def box(self, content: bytes) -> Box:
         return _head_box(decode_grey(content, max(self.size, _DECODE_SIZE))) if self.crop else Box()
 
-    def image_and_thumbnail(self, content: bytes) -> tuple[Pixels, Pixels]:
-        # The thumbnail never depends on the settings, so all runs get the same groups and split.
+    def image_and_preview(self, content: bytes) -> tuple[Pixels, Preview]:
         grey = decode_grey(content, _DECODE_SIZE)
         image = self._framed(grey)[0] if self.size <= _DECODE_SIZE else self.image(content)
-        return image, _square(grey, THUMBNAIL_SIZE)
+        return image, _preview(grey)
 
     def _framed(self, grey: Image.Image) -> tuple[Pixels, Box]:
         if not self.crop:
@@ -88,6 +103,10 @@ class Preprocessing:
 
 def thumbnail(content: bytes) -> Pixels:
     return _square(decode_grey(content, _DECODE_SIZE), THUMBNAIL_SIZE)
+
+
+def preview(content: bytes) -> Preview:
+    return _preview(decode_grey(content, _DECODE_SIZE))
 
 
 def picture(content: bytes, longest: int) -> Pixels:
@@ -124,15 +143,39 @@ def _head_box(grey: Image.Image) -> Box:
     return contour_box(_square(grey, _DECODE_SIZE))
 
 
+def _preview(grey: Image.Image) -> Preview:
+    import cv2
+
+    pixels = np.asarray(grey)
+    # Twice, as a black background may lie within padding of another shade.
+    for _ in range(2):
+        coarse = cv2.resize(pixels, (_MARGIN_STEPS,) * 2, interpolation=cv2.INTER_AREA)
+        pixels = pixels[_varying(coarse, len(pixels)), _varying(coarse.T, pixels.shape[1])]
+    zoom = HEAD_SIZE / max(pixels.shape)
+    height, width = (max(1, round(side * zoom)) for side in pixels.shape)
+    small = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
+    head = np.zeros((HEAD_SIZE, HEAD_SIZE), np.uint8)
+    top, left = (HEAD_SIZE - height) // 2, (HEAD_SIZE - width) // 2
+    head[top : top + height, left : left + width] = _stretched(small, _CLIPPED_OF_HEAD).clip(min=1)
+    return Preview(_square(grey, THUMBNAIL_SIZE), head)
+
+
+def _varying(coarse: NDArray[Any], height: int) -> slice:
+    """The rows between the plain margins, of an image of that height."""
+    spreads = coarse.std(axis=1)
+    rows = np.flatnonzero(spreads >= _PLAIN_SHARE * spreads.max()).tolist() or [0, len(coarse)]
+    return slice(max(rows[0] - 1, 0) * height // len(coarse), -(-(rows[-1] + 2) * height // len(coarse)))
+
+
 def _square(grey: Image.Image, size: int) -> Pixels:
     return _stretched(grey.resize((size, size), Image.Resampling.BILINEAR))
 
 
-def _stretched(grey: Image.Image) -> Pixels:
+def _stretched(grey: ArrayLike, clipped_share: float = _CLIPPED_SHARE) -> Pixels:
     pixels = np.asarray(grey)
     # Percentiles, because a few hot pixels would otherwise darken a whole 16-bit scan.
     ranked = np.sort(pixels, axis=None)
-    clipped = int(_CLIPPED_SHARE * ranked.size)
+    clipped = int(clipped_share * ranked.size)
     low, high = ranked[clipped], ranked[-1 - clipped]
     if low == high:
         return np.zeros(pixels.shape, np.uint8)

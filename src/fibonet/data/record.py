@@ -8,7 +8,7 @@ from typing import Any
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.familiarity import Familiarity
-from fibonet.data.grouping import groups
+from fibonet.data.grouping import previews
 from fibonet.data.grouping.fingerprints import sketches
 from fibonet.data.manifests.healthy import healthy_classes
 from fibonet.data.manifests.source import Source
@@ -31,7 +31,7 @@ class DataRecord:
         keys: For each part, the `row_keys` of its scans.
         sketches: For each part, the sketches of its scans; for `excluded`, of those that are related to one.
             `finder` has those that a finder behind the model has learnt. Before format 4, only `train`
-            and `val` have any.
+            and `val` have any, and those tell only plain copies.
         refit: After it was chosen, the model learnt from the validation set too.
         familiarity: What the training scans are like. None before format 3.
         healthy: The classes that have no tumour. Empty before format 4.
@@ -59,7 +59,7 @@ class DataRecord:
             source=source,
             split=summarise([split], cohort.keys),
             keys={part: [cohort.keys[row] for row in split.rows(part)] for part in PARTS},
-            sketches={part: sketches(cohort.thumbnails[rows]) for part, rows in met.items()},
+            sketches={part: sketches(cohort.previews, rows) for part, rows in met.items()},
             familiarity=Familiarity.fit(*(_sample(cohort, rows) for rows in _learnt_and_new(split))),
             healthy=healthy_classes(cohort.manifest, source.healthy),
         )
@@ -67,7 +67,7 @@ class DataRecord:
     @property
     def split_has_earlier_groups(self) -> bool:
         """Whether the split rests on an earlier grouping rule. A random one rests on none."""
-        return self.split["grouping_version"] != groups.VERSION and self.split["kind"] not in (
+        return self.split["grouping_version"] != previews.VERSION and self.split["kind"] not in (
             "random",
             EVERY_SCAN,
         )

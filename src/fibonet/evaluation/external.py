@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data.cohort import Cohort
-from fibonet.data.grouping.fingerprints import are_copies, sketches
+from fibonet.data.grouping.fingerprints import are_copies, plain_part, sketches
 from fibonet.data.manifests.class_names import ClassMap, match_classes
 from fibonet.data.manifests.manifest import Manifest, folded
 from fibonet.data.record import BY_FINDER, DataRecord
@@ -69,16 +69,18 @@ def _met_before(cohort: Cohort, data: DataRecord, home: Cohort | None) -> tuple[
     # A finder has seen no label. Its scans are counted beside the scores.
     known = list(chain(*(found for part, found in data.sketches.items() if part != BY_FINDER)))
     gaps = []
-    if "test" not in data.sketches:
-        tested = home.rows_with(data.keys["test"]) if home else []
-        if home and tested:
-            known += sketches(home.thumbnails[tested])
-        if len(tested) < len(data.keys["test"]):
+    if all(sketch == plain_part(sketch) for sketch in data.sketches["train"]):
+        keys = list(chain(*data.keys.values()))
+        at_home = home.rows_with(keys) if home else []
+        if home and at_home:
+            known += sketches(home.previews, at_home)
+        if len(at_home) < len(keys):
             gaps.append(
-                "This run is older than fibonet 0.4 and its data is not in its place, so its test scans are "
-                "known only as the same files under the same paths. Put the data back to find their copies."
+                "This run is older than fibonet 0.4 and its data is not in its place, so altered copies of "
+                "its scans are missed, and its test scans are known only as the same files under the same "
+                "paths. Put the data back to find their copies."
             )
-    met = are_copies(cohort.thumbnails, known)
+    met = are_copies(cohort.previews, known)
     met[cohort.rows_with(data.keys["test"])] = True
     return met, gaps
 

@@ -69,7 +69,7 @@ def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[S
         cohort = Cohort(manifest, first.preprocessing)
         subjects = _subjects(cohort, range(len(manifest.scans)), first.classes)
         trained_on = [sketch for record in records for sketch in record.sketches["train"]]
-        seen = are_copies(cohort.thumbnails, trained_on)
+        seen = are_copies(cohort.previews, trained_on)
         if seen.any():
             log.info("%d of the scans were trained on. They are drawn, but not scored on masks.", seen.sum())
         return [replace(scan, was_trained_on=bool(met)) for scan, met in zip(subjects, seen, strict=True)]

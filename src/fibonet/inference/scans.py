@@ -98,7 +98,7 @@ class ScanPredictor(Predictor):
         scored_set = ScoredSet.of(cohort, rows, self.classes, probabilities, training)
         checks = [MaskCheck()] * len(rows) if self.extractors else check_against_masks(self, cohort, rows)
         if sketches := self.data.sketches.get(BY_FINDER):
-            learnt = are_copies(cohort.thumbnails[rows], sketches).tolist()
+            learnt = are_copies(cohort.previews, sketches, rows).tolist()
             checks = [
                 check._replace(learnt_by_finder=is_copy)
                 for check, is_copy in zip(checks, learnt, strict=True)

@@ -11,6 +11,7 @@ import yaml
 
 from fibonet.data.batches import TeacherOutputs
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.grouping.fingerprints import plain_part
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.splits import PARTS, Split, summarise
@@ -73,10 +74,10 @@ class Teacher:
         data.split = replace(split, notes=[*split.notes, *notes])
         record = DataRecord.of(data.source, data.cohort, split)
         # What the teacher's extractors saw in other data is no test of the student either.
-        ours = {*record.sketches["train"], *record.sketches["val"]}
+        ours = set(map(plain_part, [*record.sketches["train"], *record.sketches["val"]]))
         data.record = record.having_met(
             {
-                part: [sketch for sketch in known.sketches[part] if sketch not in ours]
+                part: [sketch for sketch in known.sketches[part] if plain_part(sketch) not in ours]
                 for part in known.sketches
             }
         )

@@ -1,91 +1,56 @@
-"""Copies of an image: resized, re-encoded, flipped or turned by quarter turns."""
+"""The one rule for copies: plain ones by their thumbnails, altered ones by registration or by their names."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.fft import dctn
 
-from fibonet.data.grouping.similarity import Indices, Vectors, joined, product_blocks, unit_vectors
-from fibonet.data.preprocessing import Pixels
-
-COPY_CORRELATION = 0.99
-_FREQUENCIES = 16
-_ROUNDING = 1e-4
-_ROWS_CHECKED_TOGETHER = 64
-_ROWS_TRANSFORMED_TOGETHER = 2048
+from fibonet.data.grouping.altered_copies import altered_across, altered_within
+from fibonet.data.grouping.copy_names import source_names
+from fibonet.data.grouping.plain_copies import plain_pairs, plain_pairs_across
+from fibonet.data.grouping.previews import Previews
+from fibonet.data.grouping.similarity import Indices, joined, joined_by, numbered
+from fibonet.data.manifests.manifest import Scan
 
 
-@dataclass(frozen=True)
-class Copies:
-    """For each image, the number of its set of copies: in any orientation, and lying the same way."""
+class Copies(NamedTuple):
+    """For each image, the number of its set: of all copies, of plain ones, and of upright plain ones."""
 
     sets: Indices
+    plain_sets: Indices
     upright_sets: Indices
 
 
-def orientations(thumbnails: Pixels) -> Iterator[Pixels]:
-    """The four quarter turns, starting with none, then the same of the mirror image."""
-    for side in (thumbnails, thumbnails[:, :, ::-1]):
-        for turns in range(4):
-            yield np.rot90(side, turns, axes=(1, 2))
+def find_copies(previews: Previews, scans: Sequence[Scan] = ()) -> Copies:
+    """Without `scans`, by the pixels alone."""
+    found = previews.cached("copies", [], "<i4", lambda: np.array(_copies_by_pixels(previews)))
+    copies = Copies(*found.astype(np.intp).reshape(len(Copies._fields), -1))
+    names = source_names(scans)
+    if named := [row for row, name in enumerate(names) if name]:
+        sources = numbered([names[row] for row in named])
+        return copies._replace(sets=joined_by(copies.sets, np.array(named), sources))
+    return copies
 
 
-def find_copies(thumbnails: Pixels) -> Copies:
-    distinct, places = distinct_images(thumbnails)
-    sets = upright_sets = np.arange(len(distinct))
-    for first, second, upright in copy_pairs(distinct):
-        sets = joined(sets, first, second)
+def copies_across(ours: Previews, theirs: Previews) -> tuple[Indices, Indices]:
+    """For each of our images a copy among theirs, and for each of theirs one among ours; or -1."""
+    (our_rows, our_places), (their_rows, their_places) = ours.distinct, theirs.distinct
+    heads = [ours.heads[row] for row in our_rows.tolist()]
+    altered = altered_across(heads, ours.landmarks[our_rows], theirs.landmarks[their_rows])
+    plain = plain_pairs_across(ours.thumbnails[our_rows], theirs.thumbnails[their_rows])
+    of_ours, of_theirs = np.full(len(our_rows), -1), np.full(len(their_rows), -1)
+    # The plain ones last, as they are the closer.
+    for first, second in (altered.T, *plain):
+        of_ours[first], of_theirs[second] = their_rows[second], our_rows[first]
+    return of_ours[our_places], of_theirs[their_places]
+
+
+def _copies_by_pixels(previews: Previews) -> Copies:
+    rows, places = previews.distinct
+    plain_sets = upright_sets = np.arange(len(rows))
+    for first, second, upright in plain_pairs(previews.thumbnails[rows]):
+        plain_sets = joined(plain_sets, first, second)
         upright_sets = joined(upright_sets, first[upright], second[upright])
-    return Copies(sets[places], upright_sets[places])
-
-
-def distinct_images(thumbnails: Pixels) -> tuple[Pixels, Indices]:
-    """The different thumbnails, ordered by content, and each row's place among them."""
-    rows = np.ascontiguousarray(thumbnails).reshape(len(thumbnails), -1)
-    _, firsts, places = np.unique(rows.view(f"V{rows.shape[1]}").ravel(), True, True)
-    return thumbnails[firsts], places
-
-
-def copy_pairs(
-    ours: Pixels, theirs: Pixels | None = None
-) -> Iterator[tuple[Indices, Indices, NDArray[np.bool_]]]:
-    """Batches of (our row, their row, whether they lie the same way). Without `theirs`, ours among ours."""
-    spectra = _spectra(ours)
-    others = ours if theirs is None else theirs
-    for rows, bounds in product_blocks(spectra, spectra if theirs is None else _spectra(theirs)):
-        for start in range(0, len(rows), _ROWS_CHECKED_TOGETHER):
-            some = slice(start, start + _ROWS_CHECKED_TOGETHER)
-            possible = bounds[some] > COPY_CORRELATION - _ROUNDING
-            if theirs is None:
-                possible &= rows[some, None] < np.arange(len(ours))
-            first, second = rows[some][possible.any(axis=1)], np.flatnonzero(possible.any(axis=0))
-            if len(first):
-                alike = oriented_correlations(ours[first], others[second]) > COPY_CORRELATION
-                here, there = np.nonzero(alike.any(axis=0))
-                yield first[here], second[there], alike[0, here, there]
-
-
-def oriented_correlations(ours: Pixels, theirs: Pixels) -> Vectors:
-    """Axes: the orientation of ours, our row, their row."""
-    turned = unit_vectors(np.concatenate(list(orientations(ours))))
-    return (turned @ unit_vectors(theirs).T).reshape(8, len(ours), len(theirs))
-
-
-def _spectra(thumbnails: Pixels) -> Vectors:
-    """Short rows whose dot product is at least the images' correlation in every orientation.
-
-    A flip changes only the signs of cosine coefficients, and a transposition swaps (i, j) with (j, i).
-    So one cheap pass rules out nearly all pairs, where eight full ones would be needed.
-    """
-    upper = np.triu(np.ones((_FREQUENCIES, _FREQUENCIES), bool))
-    results = []
-    for start in range(0, len(thumbnails), _ROWS_TRANSFORMED_TOGETHER):
-        images = thumbnails[start : start + _ROWS_TRANSFORMED_TOGETHER]
-        sizes = np.abs(dctn(unit_vectors(images).reshape(images.shape), axes=(1, 2), norm="ortho"))
-        low = sizes[:, :_FREQUENCIES, :_FREQUENCIES]
-        ordered = np.where(upper, np.maximum(low, low.mT), np.minimum(low, low.mT)).reshape(len(images), -1)
-        low[:] = 0
-        results.append(np.column_stack([ordered, np.linalg.norm(sizes, axis=(1, 2))]))
-    return np.concatenate(results)
+    heads = [previews.heads[row] for row in rows.tolist()]
+    sets = joined(plain_sets, *altered_within(heads, previews.landmarks[rows], plain_sets).T)
+    return Copies(sets[places], plain_sets[places], upright_sets[places])

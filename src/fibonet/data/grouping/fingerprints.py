@@ -1,17 +1,22 @@
-"""One-way fingerprints of scans. A checkpoint keeps these in place of file names and pixels."""
+"""Fingerprints of scans. A checkpoint keeps these in place of file names and pixels."""
 
+import base64
 import hashlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fibonet.data.grouping.copies import COPY_CORRELATION, orientations
+from fibonet.data.grouping.altered_copies import altered_across
+from fibonet.data.grouping.plain_copies import COPY_CORRELATION, orientations
+from fibonet.data.grouping.previews import Previews
+from fibonet.data.grouping.registration import LANDMARKS
 from fibonet.data.grouping.similarity import Vectors, product_blocks, unit_vectors
 from fibonet.data.manifests.manifest import Scan
 from fibonet.data.preprocessing import THUMBNAIL_SIZE, Pixels
 
 _SKETCH_BITS = 512
+_PLAIN_LENGTH = _SKETCH_BITS // 4
 
 
 def content_digest(content: bytes) -> bytes:
@@ -31,27 +36,55 @@ def identity(keys: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(sorted(keys)).encode()).hexdigest()[:16]
 
 
-def sketches(thumbnails: Pixels) -> list[str]:
+def sketches(previews: Previews, rows: Iterable[int]) -> list[str]:
+    """For each row, a sketch of its thumbnail in hex digits, and then its landmarks in Base64."""
+    rows = list(rows)
+    return [
+        sketch + base64.b64encode(previews.landmarks[row].tobytes()).decode()
+        for row, sketch in zip(rows, plain_sketches(previews.thumbnails[rows]), strict=True)
+    ]
+
+
+def plain_sketches(thumbnails: Pixels) -> list[str]:
     """Signs of fixed random projections. Unlike a digest, they survive resizing and re-encoding."""
-    # From a hash, because NumPy does not promise the same random stream in later releases.
-    noise = hashlib.shake_128(b"fibonet sketch 1").digest(_SKETCH_BITS * THUMBNAIL_SIZE**2 // 8)
-    planes = _signs(noise).reshape(_SKETCH_BITS, -1)
-    return [row.tobytes().hex() for row in np.packbits(unit_vectors(thumbnails) @ planes.T > 0, axis=1)]
+    return [row.tobytes().hex() for row in np.packbits(_projected(thumbnails) > 0, axis=1)]
 
 
-def are_copies(thumbnails: Pixels, seen: Sequence[str]) -> NDArray[np.bool_]:
-    """For each thumbnail, whether the sketches `seen` hold a copy of it, in any orientation."""
+def plain_part(sketch: str) -> str:
+    """All that a checkpoint before format 4 has, or the shipped finder."""
+    return sketch[:_PLAIN_LENGTH]
+
+
+def are_copies(
+    previews: Previews, seen: Sequence[str], rows: Iterable[int] | None = None
+) -> NDArray[np.bool_]:
+    """For each scan, or each of `rows`, whether the sketches `seen` hold a copy of it."""
+    chosen = np.arange(len(previews.heads)) if rows is None else np.fromiter(rows, np.intp)
+    found = _are_plain_copies(previews.thumbnails[chosen], seen)
+    packed = b"".join(base64.b64decode(sketch[_PLAIN_LENGTH:]) for sketch in seen)
+    if packed and len(rest := np.flatnonzero(~found)):
+        heads = [previews.heads[row] for row in chosen[rest]]
+        pairs = altered_across(heads, previews.landmarks[chosen[rest]], np.frombuffer(packed, LANDMARKS))
+        found[rest[pairs[:, 0]]] = True
+    return found
+
+
+def _are_plain_copies(thumbnails: Pixels, seen: Sequence[str]) -> NDArray[np.bool_]:
     # A bit differs with a chance of angle / π.
     agreement = _SKETCH_BITS * (1 - 2 * np.arccos(COPY_CORRELATION) / np.pi)
-    theirs, found = _unpacked(seen), np.zeros(len(thumbnails), bool)
+    theirs = _signs(bytes.fromhex("".join(map(plain_part, seen)))).reshape(-1, _SKETCH_BITS)
+    found = np.zeros(len(thumbnails), bool)
     for turned in orientations(thumbnails):
-        for rows, products in product_blocks(_unpacked(sketches(turned)), theirs):
+        ours = np.where(_projected(turned) > 0, np.float32(1), np.float32(-1))
+        for rows, products in product_blocks(ours, theirs):
             found[rows] |= products.max(axis=1) >= agreement
     return found
 
 
-def _unpacked(packed: Sequence[str]) -> Vectors:
-    return _signs(bytes.fromhex("".join(packed))).reshape(-1, _SKETCH_BITS)
+def _projected(thumbnails: Pixels) -> Vectors:
+    # From a hash, because NumPy does not promise the same random stream in later releases.
+    noise = hashlib.shake_128(b"fibonet sketch 1").digest(_SKETCH_BITS * THUMBNAIL_SIZE**2 // 8)
+    return unit_vectors(thumbnails) @ _signs(noise).reshape(_SKETCH_BITS, -1).T
 
 
 def _signs(packed: bytes) -> Vectors:

@@ -1,9 +1,8 @@
-"""Groups of related scans, which a leak-aware split keeps together. Labels and file names play no part.
+"""Groups of related scans, which a leak-aware split keeps together.
 
 docs/splits.md gives the rule in words. Its constants were set on the Cheng set's known patients.
 """
 
-import hashlib
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -13,19 +12,18 @@ from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.ndimage import gaussian_filter
 
-from fibonet.data.grouping.copies import Copies, distinct_images, find_copies
+from fibonet.data.grouping.copies import Copies
+from fibonet.data.grouping.neighbours import nearest
+from fibonet.data.grouping.previews import Previews
 from fibonet.data.grouping.similarity import (
     Indices,
     Vectors,
-    highest,
     joined_by,
     normalised,
     numbered,
-    product_blocks,
     unit_vectors,
 )
 from fibonet.data.preprocessing import Pixels
-from fibonet.storage import cache_folder, replacing
 
 _CANDIDATES = 6
 # The neighbours from the one rank to the other show how alike strangers of the same view are.
@@ -35,38 +33,22 @@ _STRENGTH_PER_LOG_PAIR = 0.04
 _PIXEL_HANDICAP = 0.5
 _BRIGHTNESS_WEIGHT = 0.8
 _ROWS_DESCRIBED_TOGETHER = 1024
-# Stored with every run. Whatever changes a group needs a new version.
-VERSION = 2
 
 
-def find_groups(thumbnails: Pixels, patients: Sequence[str], copies: Copies | None = None) -> Indices:
+def find_groups(previews: Previews, patients: Sequence[str], copies: Copies) -> Indices:
     """A group number for each scan: patients joined with copies, and slice chains where `patients` is ''."""
-    copies = copies or find_copies(thumbnails)
     unknown = np.array([not patient for patient in patients])
-    groups = copies.sets
-    if unknown.any():
+
+    def chains() -> Indices:
         # In order of content, or the file names would choose which copy stands for its set.
-        order = np.argsort(distinct_images(thumbnails)[1], kind="stable")
-        in_order = Copies(copies.sets[order], copies.upright_sets[order])
-        groups = _find_chains(thumbnails[order], in_order, unknown[order])[np.argsort(order)]
+        order = np.argsort(previews.distinct[1], kind="stable")
+        in_order = Copies(*(sets[order] for sets in copies))
+        return _find_chains(previews.thumbnails[order], in_order, unknown[order])[np.argsort(order)]
 
+    groups = (
+        previews.cached("chains", [copies.sets, unknown], "<i4", chains) if unknown.any() else copies.sets
+    )
     return numbered(joined_by(groups, np.flatnonzero(~unknown), list(filter(None, patients))))
-
-
-def cached_groups(thumbnails: Pixels, patients: Sequence[str]) -> Indices:
-    """`find_groups`, whose time grows with the square of the number of scans, done once for a set."""
-    key = hashlib.sha256(np.ascontiguousarray(thumbnails).data)
-    key.update(numbered(["", *patients]).tobytes())
-    file = cache_folder("groups") / f"{key.hexdigest()[:32]}-v{VERSION}.bin"
-    if file.is_file():
-        stored = file.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return np.frombuffer(stored[32:], "<i4").astype(np.intp)
-    groups = find_groups(thumbnails, patients)
-    content = groups.astype("<i4").tobytes()
-    with replacing(file) as draft:
-        draft.write_bytes(hashlib.sha256(content).digest() + content)
-    return groups
 
 
 def varied(groups: Sequence[Hashable], count: int) -> list[int]:
@@ -86,16 +68,21 @@ def varied(groups: Sequence[Hashable], count: int) -> list[int]:
 def _find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_]) -> Indices:
     """`copies.sets`, merged into chains. A link needs a `linkable` image at one end at least."""
     _, stand_ins = np.unique(copies.upright_sets, return_index=True)
-    sets = copies.sets[stand_ins]
-    chains = DisjointSet(sets.tolist())
-    if len(chains) > 3:
+    # A chain's length counts its altered copies, as each offers chance likenesses of its own.
+    chains = DisjointSet(copies.plain_sets.tolist())
+    _, firsts, places = np.unique(copies.sets, return_index=True, return_inverse=True)
+    leaders = copies.plain_sets[firsts][places]
+    for one, other in zip(copies.plain_sets.tolist(), leaders.tolist(), strict=True):
+        chains.merge(one, other)
+    sets = leaders[stand_ins]
+    if chains.n_subsets > 3:
         images = thumbnails[stand_ins]
         by_detail = _links(_whitened(_described(images)), sets)
         # Whitening hides the likeness within a set of few, long series. Plain pixels keep it.
         by_pixels = _links(unit_vectors(_halved(images.astype(np.float32))), sets, _PIXEL_HANDICAP)
         first, second = np.hstack([by_detail[0], by_pixels[0]])
         strengths = np.append(by_detail[1], by_pixels[1])
-        open_sets = np.bincount(copies.sets, weights=linkable) > 0
+        open_sets = np.bincount(leaders, weights=linkable) > 0
         usable = np.flatnonzero((open_sets[first] | open_sets[second]) & (strengths > _LEAST_STRENGTH))
         order = usable[np.argsort(-strengths[usable], kind="stable")]
         for one, other, strength in zip(
@@ -106,7 +93,7 @@ def _find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_]
             pairs = chains.subset_size(one) * chains.subset_size(other)
             if strength > _LEAST_STRENGTH + _STRENGTH_PER_LOG_PAIR * math.log(pairs):
                 chains.merge(one, other)
-    return np.array([chains[number] for number in copies.sets.tolist()])
+    return np.array([chains[number] for number in leaders.tolist()])
 
 
 def _described(thumbnails: Pixels) -> Vectors:
@@ -143,15 +130,11 @@ def _whitened(vectors: Vectors) -> Vectors:
 def _links(vectors: Vectors, sets: Indices, handicap: float = 0) -> tuple[Indices, Vectors]:
     """Pairs of `sets`, and how far each pair stands out: 0 is as alike as strangers, and 1 identical."""
     count = min(_STRANGERS_TO, len(np.unique(sets)) - 2)
-    nearest = np.empty((len(vectors), count), np.intp)
-    likeness = np.empty(nearest.shape, np.float32)
-    for rows, products in product_blocks(vectors, vectors):
-        products[sets[rows, None] == sets] = -np.inf
-        nearest[rows] = highest(products, count)
-        likeness[rows] = np.take_along_axis(products, nearest[rows], axis=1)
-
+    neighbours, likeness = nearest(vectors, sets, count)
+    # A row whose clusters hold few other sets has too few neighbours.
+    likeness = likeness.clip(min=-1)
     strangers = likeness[:, min(_STRANGERS_FROM, count // 2) :].mean(axis=1)
-    candidates = nearest[:, :_CANDIDATES]
+    candidates = neighbours[:, :_CANDIDATES]
     usual = (strangers[:, None] + strangers[candidates]) / 2
     strengths = (likeness[:, :_CANDIDATES] - usual) / (1 - usual).clip(min=1e-6) - handicap
     return np.stack([np.repeat(sets, candidates.shape[1]), sets[candidates].ravel()]), strengths.ravel()

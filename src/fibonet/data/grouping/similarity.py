@@ -1,4 +1,4 @@
-"""Comparing all images with all, in blocks so that no n × n matrix is held, and joining them into sets."""
+"""Comparing images, in blocks so that no n × n matrix is held, and joining them into sets."""
 
 import math
 from collections.abc import Iterator

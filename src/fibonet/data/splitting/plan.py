@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data.cohort import Cohort
-from fibonet.data.grouping.copies import copy_pairs
 from fibonet.data.grouping.fingerprints import are_copies
+from fibonet.data.grouping.plain_copies import plain_pairs_across
 from fibonet.data.splitting.drawing import draw_fold, draw_split
 from fibonet.data.splitting.splits import EVERY_SCAN, Split, SplitMethod, load_split
 from fibonet.errors import FibonetError
@@ -102,8 +102,8 @@ def is_public_four_class_set(cohort: Cohort) -> bool:
     if [[sizes[label, "train"], sizes[label, "test"]] for label in classes] != _PUBLIC_COUNTS[:, :2].tolist():
         return False
     train, test = (np.flatnonzero([scan.split == part for scan in scans]) for part in ("train", "test"))
-    pairs = copy_pairs(cohort.thumbnails[test], cohort.thumbnails[train])
-    repeated = {row for rows, _, _ in pairs for row in test[rows].tolist()}
+    pairs = plain_pairs_across(cohort.thumbnails[test], cohort.thumbnails[train])
+    repeated = {row for rows, _ in pairs for row in test[rows].tolist()}
     copies = Counter(scans[row].label for row in repeated)
     return bool(
         np.abs([copies[label] for label in classes] - _PUBLIC_COUNTS[:, 2]).max() <= _COPIES_TOLERANCE
@@ -132,4 +132,4 @@ def _without_seen(split: Split, cohort: Cohort, sketches: Sketches) -> Split:
 
 def _seen_before(cohort: Cohort, sketches: Sketches, part: str) -> NDArray[np.bool_]:
     """The epoch and the temperature were chosen on the validation images, so for a test those count too."""
-    return are_copies(cohort.thumbnails, [*sketches["train"], *(sketches["val"] if part == "test" else ())])
+    return are_copies(cohort.previews, [*sketches["train"], *(sketches["val"] if part == "test" else ())])

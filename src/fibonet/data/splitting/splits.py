@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypedDict
 
-from fibonet.data.grouping import groups as grouping
+from fibonet.data.grouping import previews
 from fibonet.data.grouping.fingerprints import identity
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.manifests.manifest import Manifest
@@ -145,7 +145,7 @@ def summarise(splits: Sequence[Split], keys: list[str], series: str = "") -> Spl
         kind=split.kind,
         description=f"{series}; {description}" if series else description,
         identity=identity(identities) if series else identities[0],
-        grouping_version=grouping.VERSION,
+        grouping_version=previews.VERSION,
         synthetic=split.manifest.synthetic,
         images=images,
         groups=len(set(split.groups)),

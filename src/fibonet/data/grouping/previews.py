@@ -1,0 +1,66 @@
+"""What grouping sees of a set of scans, and a cache for what is slow to work out from that."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from itertools import batched
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+from tqdm import tqdm
+
+from fibonet.data.grouping.plain_copies import distinct_images
+from fibonet.data.grouping.registration import LANDMARKS, find_landmarks
+from fibonet.data.grouping.similarity import Indices
+from fibonet.data.preprocessing import Preview
+from fibonet.readers.reading import map_ahead, usable_cores
+from fibonet.storage import cache_folder, replacing
+
+# Stored with every run. Whatever changes a group needs a new version.
+VERSION = 3
+_HEADS_A_TASK = 32
+_DIGEST_BYTES = 32
+
+
+class Previews:
+    """One for each scan. With `content`, which must stand for all their pixels in order, work is cached."""
+
+    def __init__(self, previews: Sequence[Preview], content: bytes | None = None) -> None:
+        self.thumbnails = np.stack([preview.thumbnail for preview in previews])
+        self.heads = [preview.head for preview in previews]
+        self._content = content
+
+    @cached_property
+    def distinct(self) -> tuple[Indices, Indices]:
+        """A row of each different image, in order of content, and each row's place among those."""
+        return distinct_images(self.thumbnails)
+
+    @cached_property
+    def landmarks(self) -> NDArray[np.void]:
+        return self.cached("landmarks", [], LANDMARKS, self._find_landmarks)
+
+    def cached(
+        self, name: str, given: ArrayLike, dtype: DTypeLike, compute: Callable[[], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Flat. `given` has the numbers that the result depends on, beside the pixels."""
+        if self._content is None:
+            return compute().ravel()
+        key = hashlib.sha256(self._content + np.asarray(given, "<i8").tobytes()).hexdigest()[:32]
+        file = cache_folder("groups") / f"{key}-{name}-v{VERSION}.bin"
+        stored = file.read_bytes() if file.is_file() else b""
+        digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+        if hashlib.sha256(content).digest() != digest:
+            content = compute().astype(dtype).tobytes()
+            with replacing(file) as draft:
+                draft.write_bytes(hashlib.sha256(content).digest() + content)
+        return np.frombuffer(content, dtype)
+
+    def _find_landmarks(self) -> NDArray[np.void]:
+        def find(rows: Sequence[int]) -> NDArray[np.void]:
+            return np.array([find_landmarks(self.heads[row]) for row in rows])
+
+        firsts, places = self.distinct
+        tasks = list(batched(firsts.tolist(), _HEADS_A_TASK, strict=False))
+        found = map_ahead(find, tasks, min(usable_cores(), 4))
+        return np.concatenate(list(tqdm(found, "Seeking copies", len(tasks), False, disable=None)))[places]
