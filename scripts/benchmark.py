@@ -87,7 +87,7 @@ class Benchmark:
         report("--help", f"{statistics.median(self.fibonet('--help').seconds for _ in range(5)):.2f} s")
 
     def audit(self) -> None:
-        for images, size in ((USUAL_IMAGES, 630), (50_000, 96)):
+        for images, size in ((USUAL_IMAGES, 630), (5000, 96), (50_000, 96)):
             run = self.fibonet("audit", phantom_folder(self.scratch, images, size), "--output", self.fresh())
             report(f"Audit of {images} images of {size} px", f"{run.seconds:.1f} s, {run.peak_gb:.2f} GB")
 

@@ -25,9 +25,9 @@ def altered_within(heads: Sequence[Pixels], landmarks: NDArray[np.void], sets: I
     for one, other in candidate_pairs(landmarks["keypoints"], lambda: np.array([together[n] for n in sets])):
         if together.connected(sets[one], sets[other]):
             continue
-        found = agreement(heads[one], landmarks[one], landmarks[other])
+        found = agreement(heads[one], landmarks[one], landmarks[other], heads[other])
         if _WORTH_TURNING_ROUND < found <= LEAST_AGREEMENT:
-            found = agreement(heads[other], landmarks[other], landmarks[one])
+            found = agreement(heads[other], landmarks[other], landmarks[one], heads[one])
         if found > LEAST_AGREEMENT:
             together.merge(sets[one], sets[other])
             pairs.append((one, other))
@@ -35,7 +35,12 @@ def altered_within(heads: Sequence[Pixels], landmarks: NDArray[np.void], sets: I
 
 
 @threadpool_limits.wrap(1, "blas")
-def altered_across(heads: Sequence[Pixels], ours: NDArray[np.void], theirs: NDArray[np.void]) -> Indices:
+def altered_across(
+    heads: Sequence[Pixels],
+    ours: NDArray[np.void],
+    theirs: NDArray[np.void],
+    their_heads: Sequence[Pixels] = (),
+) -> Indices:
     """Pairs of (our row, their row), with one at least for each row of either side that has a copy."""
     keypoints = np.concatenate([ours["keypoints"], theirs["keypoints"]])
     sides = (np.arange(len(keypoints)) >= len(ours)).astype(np.intp)
@@ -44,7 +49,11 @@ def altered_across(heads: Sequence[Pixels], ours: NDArray[np.void], theirs: NDAr
     for one, other in candidate_pairs(keypoints, lambda: sides):
         if found[one] and found[other]:
             continue
-        if agreement(heads[one], ours[one], theirs[other - len(ours)]) > LEAST_AGREEMENT:
+        row = other - len(ours)
+        if (
+            agreement(heads[one], ours[one], theirs[row], their_heads[row] if their_heads else None)
+            > LEAST_AGREEMENT
+        ):
             found[[one, other]] = True
-            pairs.append((one, other - len(ours)))
+            pairs.append((one, row))
     return np.array(pairs, np.intp).reshape(-1, 2)

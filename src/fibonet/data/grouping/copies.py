@@ -35,8 +35,12 @@ def find_copies(previews: Previews, scans: Sequence[Scan] = ()) -> Copies:
 def copies_across(ours: Previews, theirs: Previews) -> tuple[Indices, Indices]:
     """For each of our images a copy among theirs, and for each of theirs one among ours; or -1."""
     (our_rows, our_places), (their_rows, their_places) = ours.distinct, theirs.distinct
-    heads = [ours.heads[row] for row in our_rows.tolist()]
-    altered = altered_across(heads, ours.landmarks[our_rows], theirs.landmarks[their_rows])
+    altered = altered_across(
+        ours.heads_of(our_rows),
+        ours.landmarks[our_rows],
+        theirs.landmarks[their_rows],
+        theirs.heads_of(their_rows),
+    )
     plain = plain_pairs_across(ours.thumbnails[our_rows], theirs.thumbnails[their_rows])
     of_ours, of_theirs = np.full(len(our_rows), -1), np.full(len(their_rows), -1)
     # The plain ones last, as they are the closer.
@@ -51,6 +55,7 @@ def _copies_by_pixels(previews: Previews) -> Copies:
     for first, second, upright in plain_pairs(previews.thumbnails[rows]):
         plain_sets = joined(plain_sets, first, second)
         upright_sets = joined(upright_sets, first[upright], second[upright])
-    heads = [previews.heads[row] for row in rows.tolist()]
-    sets = joined(plain_sets, *altered_within(heads, previews.landmarks[rows], plain_sets).T)
+    sets = joined(
+        plain_sets, *altered_within(previews.heads_of(rows), previews.landmarks[rows], plain_sets).T
+    )
     return Copies(sets[places], plain_sets[places], upright_sets[places])

@@ -63,8 +63,8 @@ def are_copies(
     found = _are_plain_copies(previews.thumbnails[chosen], seen)
     packed = b"".join(base64.b64decode(sketch[_PLAIN_LENGTH:]) for sketch in seen)
     if packed and len(rest := np.flatnonzero(~found)):
-        heads = [previews.heads[row] for row in chosen[rest]]
-        pairs = altered_across(heads, previews.landmarks[chosen[rest]], np.frombuffer(packed, LANDMARKS))
+        heads, landmarks = previews.heads_of(chosen[rest]), previews.landmarks[chosen[rest]]
+        pairs = altered_across(heads, landmarks, np.frombuffer(packed, LANDMARKS))
         found[rest[pairs[:, 0]]] = True
     return found
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from fibonet.data.grouping.plain_copies import distinct_images
 from fibonet.data.grouping.registration import LANDMARKS, find_landmarks
 from fibonet.data.grouping.similarity import Indices
-from fibonet.data.preprocessing import Preview
+from fibonet.data.preprocessing import Pixels, Preview
 from fibonet.readers.reading import map_ahead, usable_cores
 from fibonet.storage import cache_folder, replacing
 
@@ -39,6 +39,9 @@ class Previews:
     @cached_property
     def landmarks(self) -> NDArray[np.void]:
         return self.cached("landmarks", [], LANDMARKS, self._find_landmarks)
+
+    def heads_of(self, rows: Indices) -> list[Pixels]:
+        return [self.heads[row] for row in rows.tolist()]
 
     def cached(
         self, name: str, given: ArrayLike, dtype: DTypeLike, compute: Callable[[], NDArray[Any]]
