@@ -6,8 +6,10 @@ from PIL import Image
 from sklearn.model_selection import StratifiedGroupKFold
 
 import fibonet
+from fibonet.data.grouping.copies import find_copies
 from fibonet.data.grouping.groups import find_groups
-from fibonet.data.preprocessing import thumbnail
+from fibonet.data.grouping.previews import Previews
+from fibonet.data.preprocessing import preview
 
 
 def test_the_4_class_set_repeats_its_training_images(real_data):
@@ -28,7 +30,8 @@ def test_the_44_class_set(real_data):
     assert found["files"]["names_in_several_folders"] > 0
     assert found["shortcuts"]["random"]["pixel_matcher"] > 0.88
     assert found["shortcuts"]["grouped"]["pixel_matcher"] < 0.26
-    assert found["groups"]["largest"] < 100
+    # One healthy volume alone has 118 slices.
+    assert found["groups"]["largest"] < 130
 
 
 def test_the_small_set_lies_in_br35h(real_data):
@@ -44,7 +47,12 @@ def test_inferred_groups_remove_the_inflation_that_patients_do(real_data):
         rows = list(csv.DictReader(file))
     files = [real_data / "cheng" / row["path"] for row in rows]
     labels, patients = (np.array([row[column] for row in rows]) for column in ("label", "patient"))
-    inferred = find_groups(np.stack([thumbnail(file.read_bytes()) for file in files]), [""] * len(rows))
+    previews = Previews([preview(file.read_bytes()) for file in files])
+    copies = find_copies(previews)
+    assert len(set(zip(copies.sets, patients, strict=True))) == len(set(copies.sets)), (
+        "no copy is a stranger's"
+    )
+    inferred = find_groups(previews, [""] * len(rows), copies)
     alike = np.corrcoef([np.ravel(Image.open(file).convert("L").resize((32, 32))) for file in files])
 
     def accuracy(groups, seeds):

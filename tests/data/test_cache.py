@@ -25,9 +25,11 @@ def test_rows_are_the_files_in_order(files):
 
 def test_renamed_files_are_not_decoded_again(files, monkeypatch):
     first = CachedScans(files, SMALL)
-    monkeypatch.delattr(Preprocessing, "image_and_thumbnail")
+    monkeypatch.delattr(Preprocessing, "image_and_preview")
     renamed = [file.rename(file.with_suffix(".jpg")) for file in reversed(files)]
-    np.testing.assert_array_equal(CachedScans(renamed, SMALL).thumbnails(), first.thumbnails()[::-1])
+    np.testing.assert_array_equal(
+        CachedScans(renamed, SMALL).previews().thumbnails, first.previews().thumbnails[::-1]
+    )
 
 
 def test_new_content_or_size_gets_a_new_cache(files):

@@ -7,13 +7,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from fibonet.data.grouping import copies as copy_rule
 from fibonet.data.grouping import groups as grouping
-from fibonet.data.grouping import similarity
-from fibonet.data.grouping.copies import find_copies
-from fibonet.data.grouping.fingerprints import are_copies, sketches
-from fibonet.data.grouping.groups import cached_groups, find_groups
+from fibonet.data.grouping import neighbours, similarity
+from fibonet.data.grouping.fingerprints import are_copies, plain_sketches
+from fibonet.data.grouping.previews import Previews
 from fibonet.data.phantoms import CLASSES, draw_phantom
-from fibonet.data.preprocessing import thumbnail
+from fibonet.data.preprocessing import HEAD_SIZE, Preview, preview
+
+
+def previews_of(thumbnails, content=None):
+    """With blank heads, which leaves the plain copies and the chains."""
+    return Previews([Preview(one, np.zeros((HEAD_SIZE,) * 2, np.uint8)) for one in thumbnails], content)
+
+
+def find_copies(thumbnails):
+    return copy_rule.find_copies(previews_of(thumbnails))
+
+
+def find_groups(thumbnails, patients, content=None):
+    previews = previews_of(thumbnails, content)
+    return grouping.find_groups(previews, patients, copy_rule.find_copies(previews))
 
 
 def noise(seed, count):
@@ -27,7 +41,7 @@ def partition(groups):
 def saved(pixels, size=128, kind="PNG"):
     buffer = io.BytesIO()
     Image.fromarray(pixels).resize((size, size)).save(buffer, kind)
-    return thumbnail(buffer.getvalue())
+    return preview(buffer.getvalue()).thumbnail
 
 
 @pytest.fixture(scope="module")
@@ -116,17 +130,33 @@ def test_blank_images_are_copies_of_each_other():
 def test_cached_groups_follow_the_patients_and_survive_damage(tmp_path, monkeypatch):
     monkeypatch.setenv("FIBONET_CACHE", str(tmp_path))
     images = noise(3, 3)
-    assert cached_groups(images, list("aab")).tolist() == [0, 0, 1]
-    (file,) = tmp_path.glob("groups/*")
-    file.write_bytes(file.read_bytes()[:-4] + bytes(4))
-    assert cached_groups(images, list("aab")).tolist() == [0, 0, 1]
-    assert cached_groups(images, list("abb")).tolist() == [0, 1, 1]
-    monkeypatch.delattr(grouping, "find_groups")
-    assert cached_groups(images, list("xyy")).tolist() == [0, 1, 1]
+    assert find_groups(images, ["a", "a", ""], b"key").tolist() == [0, 0, 1]
+    for file in tmp_path.glob("groups/*"):
+        file.write_bytes(file.read_bytes()[:-4] + b"\1\0\0\0")
+    assert find_groups(images, ["a", "a", ""], b"key").tolist() == [0, 0, 1]
+    monkeypatch.delattr(grouping, "_find_chains")
+    monkeypatch.delattr(copy_rule, "_copies_by_pixels")
+    assert find_groups(images, ["x", "y", ""], b"key").tolist() == [0, 1, 2]
+
+
+def test_a_large_set_is_compared_within_clusters_and_keeps_its_groups(series, monkeypatch):
+    images = np.concatenate([series, series[:10, ::-1]])
+    monkeypatch.setattr(neighbours, "_ALL_PAIRS_UP_TO", 50)
+    monkeypatch.setattr(neighbours, "_IMAGES_A_CLUSTER", 40)
+    groups = find_groups(images, [""] * 100)
+    np.testing.assert_array_equal(groups[90:], groups[:10])
+    assert (groups[:90].reshape(30, 3) == groups[:90:3, None]).all(axis=1).mean() > 0.9
+    assert np.bincount(groups).max() <= 15
+
+
+def test_clusters_part_even_equal_rows():
+    found = list(neighbours.clusters(np.ones((1000, 8), np.int8), 50, seed=0))
+    assert max(map(len, found)) <= 50
+    assert sorted(np.concatenate(found)) == list(range(1000))
 
 
 def test_sketches_know_a_resized_and_turned_jpeg_but_not_another_patient():
     images = [draw_phantom("solid_lesion", patient)[0] for patient in range(20)]
-    seen = sketches(np.stack([saved(image) for image in images[:10]]))
+    seen = plain_sketches(np.stack([saved(image) for image in images[:10]]))
     queries = np.stack([saved(np.rot90(image.T, k), 200, "JPEG") for k, image in enumerate(images)])
-    assert are_copies(queries, seen).tolist() == [True] * 10 + [False] * 10
+    assert are_copies(previews_of(queries), seen).tolist() == [True] * 10 + [False] * 10

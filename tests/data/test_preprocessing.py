@@ -80,8 +80,8 @@ def test_a_blank_image_is_black():
 
 def test_thumbnails_do_not_depend_on_the_image_size():
     content = encoded(draw_phantom("ring_lesion", patient=1, size=630)[0], "JPEG")
-    results = {size: Preprocessing(size).image_and_thumbnail(content) for size in (64, 400)}
-    np.testing.assert_array_equal(results[64][1], results[400][1])
+    results = {size: Preprocessing(size).image_and_preview(content) for size in (64, 400)}
+    np.testing.assert_equal(results[64][1], results[400][1])
     for size, (image, _) in results.items():
         np.testing.assert_array_equal(image, Preprocessing(size).image(content))
 

@@ -23,7 +23,7 @@ def parts_by(data, keys):
 
 
 def pixel_matcher(data):
-    pixels = data.scans.thumbnails().reshape(len(data.targets), -1)
+    pixels = data.cohort.thumbnails.reshape(len(data.targets), -1)
     train, val = data.split.rows("train"), data.split.rows("val")
     nearest = np.corrcoef(pixels[val], pixels[train])[: len(val), len(val) :].argmax(axis=1)
     return np.mean(data.targets[train][nearest] == data.targets[val])

@@ -230,8 +230,8 @@ def test_an_ensemble_pools_at_the_finder_and_keeps_it(tmp_path, monkeypatch):
 
 def test_the_shipped_finder_knows_its_scans_in_another_set(real_data):
     for name, least, most in (("brain-4", 1400, 1600), ("brain-44", 0, 0)):
-        thumbnails = ScanDataModule(real_data / name, image_size=32).cohort.thumbnails
-        assert least <= are_copies(thumbnails, finder.learnt_sketches()).sum() <= most
+        previews = ScanDataModule(real_data / name, image_size=32).cohort.previews
+        assert least <= are_copies(previews, finder.learnt_sketches()).sum() <= most
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,8 @@ def test_copies_from_every_part_are_left_out_when_the_runs_data_is_gone(kind, qu
         folds = 2 if kind == "series" else None
         run = quick_fit(**{"data.root": home, "data.folds": folds, "trainer.max_epochs": 1})
     for number, file in enumerate(sorted(home.glob("images/*/*.png"))):
-        save(ImageOps.mirror(Image.open(file)), Path("other", file.parent.name, f"P{number}", "copy.png"))
+        copy = ImageOps.mirror(Image.open(file)).rotate(17 * (number % 2), Image.Resampling.BICUBIC)
+        save(copy, Path("other", file.parent.name, f"P{number}", "copy.png"))
     for patient, label in enumerate(CLASSES, start=700):
         save(Image.fromarray(draw_phantom(label, patient)[0]), Path("other", label, f"P{patient}", "new.png"))
     shutil.rmtree(home)

@@ -131,9 +131,9 @@ def _links(vectors: Vectors, sets: Indices, handicap: float = 0) -> tuple[Indice
     """Pairs of `sets`, and how far each pair stands out: 0 is as alike as strangers, and 1 identical."""
     count = min(_STRANGERS_TO, len(np.unique(sets)) - 2)
     neighbours, likeness = nearest(vectors, sets, count)
-    # A row whose clusters hold few other sets has too few neighbours.
-    likeness = likeness.clip(min=-1)
-    strangers = likeness[:, min(_STRANGERS_FROM, count // 2) :].mean(axis=1)
+    # A row whose clusters hold too few other sets is judged by the furthest neighbour that it has.
+    furthest = likeness.min(axis=1, where=np.isfinite(likeness), initial=1, keepdims=True)
+    strangers = np.maximum(likeness, furthest)[:, min(_STRANGERS_FROM, count // 2) :].mean(axis=1)
     candidates = neighbours[:, :_CANDIDATES]
     usual = (strangers[:, None] + strangers[candidates]) / 2
     strengths = (likeness[:, :_CANDIDATES] - usual) / (1 - usual).clip(min=1e-6) - handicap
