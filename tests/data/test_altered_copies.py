@@ -10,6 +10,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import fibonet
 from fibonet.data.cohort import Cohort
+from fibonet.data.grouping import previews
 from fibonet.data.grouping.copies import copies_across, find_copies
 from fibonet.data.grouping.copy_names import source_names
 from fibonet.data.grouping.false_patients import with_believable_patients
@@ -167,3 +168,30 @@ def test_batches_of_copies_are_no_patients_and_no_copy_crosses_the_split(tmp_pat
         20,
         40,
     )
+
+
+@pytest.mark.parametrize("kind", ["series", "sweep"])
+def test_what_began_under_the_earlier_rule_goes_on_with_its_splits(kind, tmp_path, monkeypatch):
+    for patient in range(16):
+        (folder := tmp_path / "scans" / "ab"[patient % 2]).mkdir(parents=True, exist_ok=True)
+        for copy in range(2):
+            phantom(patient).rotate(70 * copy, SMOOTH).save(folder / f"{copy}{patient}.png")
+    Path("grid.yaml").write_text("method: grid\nparameters: {model.lr: {values: [0.001, 0.002]}}")
+    settings = {
+        "data": {"root": tmp_path / "scans", "image_size": 32, "folds": 2 if kind == "series" else None},
+        "model.network.init_args": {"blocks": 6, "light": True},
+        "trainer": {"max_epochs": 1, "accelerator": "cpu"},
+        "gradcam.scans": 0,
+        "output": "run",
+    }
+    with monkeypatch.context() as earlier:
+        earlier.setattr(previews, "VERSION", previews.EARLIER_VERSION)
+        begun = fibonet.fit(**settings) if kind == "series" else fibonet.sweep("grid.yaml", 1, **settings)
+
+    if kind == "series":
+        Path("run/metrics.json").unlink()
+        split = fibonet.fit(**settings).metrics["split"]
+        assert (split["identity"], split["grouping_version"]) == (begun.metrics["split"]["identity"], 2)
+        assert "misses cropped or rotated copies" in " ".join(split["caveats"])
+    else:
+        assert [trial["error"] for trial in fibonet.sweep("grid.yaml", 2, **settings).table] == [None, None]

@@ -8,7 +8,7 @@ import pytest
 import fibonet
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.manifests.catalogue import english_names
-from fibonet.data.preprocessing import thumbnail
+from fibonet.data.preprocessing import preview
 
 
 def load(root, **settings):
@@ -82,7 +82,7 @@ def test_an_overlapping_set_is_tested_without_the_images_seen(real_data, quick_f
     assert split["left_out"]["seen"] > 1200  # most of them flipped or turned
     assert split["images"]["test"] > 100
     scored, met = (
-        np.stack([thumbnail(file.read_bytes()).ravel() for file in files])
+        np.stack([preview(file.read_bytes()).thumbnail.ravel() for file in files])
         for files in (
             [real_data / "br35h" / path for path in result.predictions.paths],
             real_data.glob("brain-2-small/*/*"),

@@ -15,7 +15,7 @@ from scipy.special import softmax
 from sklearn.neighbors import KNeighborsClassifier
 
 import fibonet
-from fibonet.data.preprocessing import thumbnail
+from fibonet.data.preprocessing import preview
 from fibonet.errors import FibonetError
 from fibonet.models import Architecture
 from fibonet.training.classifier import Classifier
@@ -80,7 +80,7 @@ def test_patient_scores_and_the_pixel_matcher(trained, phantoms):
 
     def part(name):
         chosen = [row for row in rows(trained.folder / "split.csv") if row["split"] == name]
-        pixels = [thumbnail((phantoms.parent / row["path"]).read_bytes()).ravel() for row in chosen]
+        pixels = [preview((phantoms.parent / row["path"]).read_bytes()).thumbnail.ravel() for row in chosen]
         return pixels, [row["label"] for row in chosen]
 
     matcher = KNeighborsClassifier(1, metric="correlation").fit(*part("train"))

@@ -152,7 +152,7 @@ def _inspect(content: bytes) -> tuple[FileFacts, Preview]:
 
 
 def _described_set(inventory: Inventory, copies: Copies, rows: list[int]) -> list[dict[str, str]]:
-    relations = {}
+    relations: dict[int, str] = {}
     for places in members(copies.plain_sets[rows].tolist()):
         plain = [rows[place] for place in places]
         relations |= dict(zip(plain, _plain_relations(inventory, copies, plain), strict=True))

@@ -20,11 +20,12 @@ from fibonet.config.files import load_plain
 from fibonet.config.parser import SettingsParser, make_absolute
 from fibonet.data.augmentation import mirrors
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.grouping import previews
 from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import DEFAULT_SIZE, VERSION
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.errors import FibonetError
-from fibonet.inference.checkpoint import Checkpoint, preprocessing_version
+from fibonet.inference.checkpoint import Checkpoint, grouping_version, preprocessing_version
 from fibonet.models.finder import SHIPPED
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
@@ -140,8 +141,8 @@ class FitConfig:
         self.values = self._parser.parse(arguments, overrides)
         self.resumed = _resumed_run(self.ckpt_path) if self.ckpt_path else None
         self.keeps_resumed_split = False
-        # Of the preprocessing. A series or sweep that an earlier release began keeps its own.
-        self.version = VERSION
+        # Of preprocessing and grouping. A series or sweep that an earlier release began keeps its own.
+        self.version, self.grouping = VERSION, previews.VERSION
         self.default_size = DEFAULT_SIZE
         if self.resumed:
             stored = f"--config={self.resumed.config}"
@@ -203,7 +204,7 @@ class FitConfig:
     def instantiate(self) -> FitParts:
         self._parser.settle(self.values, self.default_size)
         parts = self._parser.instantiate(self.values)
-        parts.data.adopt_version(self.version)
+        parts.data.adopt_version(self.version, self.grouping)
         return parts
 
     def to_yaml(self) -> str:
@@ -219,6 +220,8 @@ class FitConfig:
         make_absolute(self.values, "teacher")
         teacher = teacher_folder(Path(self.values.teacher))
         self.version, stored = preprocessing_version(teacher), load_plain(teacher.config)["data"]
+        if teacher.members:
+            self.grouping = grouping_version(teacher)
         defaults = self._parser.parse([]).data
         theirs = {
             name: stored.get(name, defaults[name]) for name in (*SOURCE_SETTINGS, *SPLIT_SETTINGS, "repeats")

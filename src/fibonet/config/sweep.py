@@ -99,6 +99,7 @@ class SweepConfig:
         flags = [f"--{name}={as_word(settings[name])}" for name in names]
         config = FitConfig([*self._arguments, *flags], {**self._overrides, **fixed})
         config.version, config.default_size = self.shared.version, self.shared.default_size
+        config.grouping = self.shared.grouping
         return config
 
 

@@ -15,7 +15,7 @@ from fibonet.data.grouping.copies import Copies, find_copies
 from fibonet.data.grouping.false_patients import with_believable_patients
 from fibonet.data.grouping.fingerprints import content_digest, row_keys
 from fibonet.data.grouping.groups import find_groups
-from fibonet.data.grouping.previews import Previews
+from fibonet.data.grouping.previews import VERSION, Previews
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.preprocessing import HEAD_SIZE, THUMBNAIL_SIZE, Pixels, Preprocessing, Preview
 from fibonet.readers.reading import Reader
@@ -87,9 +87,11 @@ class CachedScans:
     def images(self, rows: ArrayLike) -> Pixels:
         return self._records["image"][self._places[np.asarray(rows)]]
 
-    def previews(self) -> Previews:
+    def previews(self, grouping: int = VERSION) -> Previews:
         thumbnails, heads = self._records["thumbnail"], self._records["head"]
-        return Previews([Preview(thumbnails[n], heads[n]) for n in self._places], b"".join(self.digests))
+        return Previews(
+            [Preview(thumbnails[n], heads[n]) for n in self._places], b"".join(self.digests), grouping
+        )
 
     @cached_property
     def _records(self) -> NDArray[np.void]:
@@ -106,10 +108,11 @@ class Cohort:
 
     as_read: Manifest
     preprocessing: Preprocessing
+    grouping: int = VERSION
 
     @cached_property
     def manifest(self) -> Manifest:
-        if self.as_read.patients_guessed:
+        if self.as_read.patients_guessed and self.grouping == VERSION:
             return with_believable_patients(self.as_read, self.copies.sets)
         return self.as_read
 
@@ -119,7 +122,7 @@ class Cohort:
 
     @cached_property
     def previews(self) -> Previews:
-        return self.scans.previews()
+        return self.scans.previews(self.grouping)
 
     @property
     def thumbnails(self) -> Pixels:
@@ -141,7 +144,7 @@ class Cohort:
 
     def relabelled(self, manifest: Manifest) -> Cohort:
         """The same scans under other labels, without reading or grouping them again."""
-        other = Cohort(manifest, self.preprocessing)
+        other = Cohort(manifest, self.preprocessing, self.grouping)
         vars(other).update(manifest=manifest, scans=self.scans, previews=self.previews, groups=self.groups)
         return other
 

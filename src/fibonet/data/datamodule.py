@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 from fibonet.data.augmentation import DEFAULT_AUGMENTATIONS, Augmentation
 from fibonet.data.batches import ScanBatches, SequentialOrders, ShuffledOrders, TeacherOutputs
 from fibonet.data.cohort import CachedScans, Cohort
+from fibonet.data.grouping import previews
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.slicing import SliceRule
 from fibonet.data.manifests.source import Source
@@ -106,6 +107,7 @@ class ScanDataModule(LightningDataModule):
         self.preprocessing = Preprocessing(DEFAULT_SIZE if image_size is None else image_size, crop=crop)
         # For a new model, whatever one that was scored has made it adopt.
         self.version = self.preprocessing.version
+        self.grouping = previews.VERSION
         self.plan = SplitPlan(
             split, split_seed, split_file, val_fraction, test_fraction, folds, fold, repeats
         )
@@ -130,14 +132,14 @@ class ScanDataModule(LightningDataModule):
             for name in ("cohort", "split", "record", "targets", "masks"):
                 vars(self).pop(name, None)
 
-    def adopt_version(self, version: int) -> None:
-        """Read the scans as an earlier run did."""
-        self.version = version
+    def adopt_version(self, version: int, grouping: int) -> None:
+        """Read and group the scans as an earlier run did."""
+        self.version, self.grouping = version, grouping
         self.adopt(replace(self.preprocessing, version=version))
 
     @cached_property
     def cohort(self) -> Cohort:
-        return Cohort(self.source.load(), self.preprocessing)
+        return Cohort(self.source.load(), self.preprocessing, self.grouping)
 
     @property
     def manifest(self) -> Manifest:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from PIL import Image
 
 from fibonet.errors import FibonetError
@@ -101,10 +101,6 @@ class Preprocessing:
         return _stretched(cut), box
 
 
-def thumbnail(content: bytes) -> Pixels:
-    return _square(decode_grey(content, _DECODE_SIZE), THUMBNAIL_SIZE)
-
-
 def preview(content: bytes) -> Preview:
     return _preview(decode_grey(content, _DECODE_SIZE))
 
@@ -171,7 +167,7 @@ def _square(grey: Image.Image, size: int) -> Pixels:
     return _stretched(grey.resize((size, size), Image.Resampling.BILINEAR))
 
 
-def _stretched(grey: ArrayLike, clipped_share: float = _CLIPPED_SHARE) -> Pixels:
+def _stretched(grey: Image.Image | NDArray[Any], clipped_share: float = _CLIPPED_SHARE) -> Pixels:
     pixels = np.asarray(grey)
     # Percentiles, because a few hot pixels would otherwise darken a whole 16-bit scan.
     ranked = np.sort(pixels, axis=None)

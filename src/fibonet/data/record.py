@@ -57,7 +57,7 @@ class DataRecord:
             classes=cohort.manifest.classes,
             preprocessing=cohort.preprocessing,
             source=source,
-            split=summarise([split], cohort.keys),
+            split=summarise([split], cohort.keys, grouping=cohort.grouping),
             keys={part: [cohort.keys[row] for row in split.rows(part)] for part in PARTS},
             sketches={part: sketches(cohort.previews, rows) for part, rows in met.items()},
             familiarity=Familiarity.fit(*(_sample(cohort, rows) for rows in _learnt_and_new(split))),

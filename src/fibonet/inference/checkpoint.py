@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fibonet.data.grouping import previews
 from fibonet.data.preprocessing import VERSION
 from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
@@ -37,6 +38,18 @@ def preprocessing_version(run: RunFolder) -> int:
     if checkpoint := max(run.checkpoints.glob("*.ckpt"), default=None):
         return read_checkpoint(checkpoint).data.preprocessing.version
     return next(map(preprocessing_version, run.members.values()), VERSION)
+
+
+def grouping_version(run: RunFolder) -> int:
+    """The rule by which a run or series drew its splits; today's for one that has stored nothing yet."""
+    if run.finished:
+        stored = run.read_metrics()["split"].get("grouping_version", previews.VERSION)
+    elif checkpoint := max(run.checkpoints.glob("*.ckpt"), default=None):
+        stored = read_checkpoint(checkpoint).data.split["grouping_version"]
+    else:
+        return next(map(grouping_version, run.members.values()), previews.VERSION)
+    # No series or sweep was drawn by the first rule.
+    return max(stored, previews.EARLIER_VERSION)
 
 
 @dataclass(frozen=True)

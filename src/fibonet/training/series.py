@@ -83,7 +83,7 @@ def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[RepeatAndFold, Split],
     series |= {part: spread(scores[part] for scores in stored.values()) for part in parts}
     metrics = versions() | {name: first[name] for name in ("classes", "preprocessing")}
     metrics |= {
-        "split": summarise(list(splits.values()), cohort.keys, _series_name(list(splits))),
+        "split": summarise(list(splits.values()), cohort.keys, _series_name(list(splits)), cohort.grouping),
         "notes": list(dict.fromkeys(note for scores in stored.values() for note in scores["notes"])),
         "val": series["val"]["mean"],
         parts[-1]: score(pooled),

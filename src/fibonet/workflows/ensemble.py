@@ -29,7 +29,7 @@ from fibonet.ensembles.tuning import Validation
 from fibonet.evaluation.results import Result, announce, describe, save_result
 from fibonet.evaluation.scoring import score
 from fibonet.features.extractor import extract, oriented_scans, with_copies
-from fibonet.inference.checkpoint import preprocessing_version
+from fibonet.inference.checkpoint import grouping_version, preprocessing_version
 from fibonet.models.hardware import has_native_bf16, pick_device
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
@@ -68,7 +68,7 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
         extractors = region_extractors(config.regions, size, crop)
     # All read the scans alike, and an earlier run among them knows its own only as it read them.
     versions = [extractor.preprocessing.version for extractor in extractors.by_name.values()]
-    data.adopt_version(min(preprocessing_version(run), *versions))
+    data.adopt_version(min(preprocessing_version(run), *versions), grouping_version(run))
     for extractor in extractors.by_name.values():
         extractor.preprocessing = replace(extractor.preprocessing, version=data.preprocessing.version)
     if data.source.version == 1:

@@ -11,14 +11,19 @@ from lightning.pytorch import Trainer, seed_everything
 from fibonet.config.fit import FitConfig, is_storable, require_one_device, trainer_of
 from fibonet.config.parser import config_flags
 from fibonet.data.datamodule import ScanDataModule
-from fibonet.data.grouping import groups
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import save_split
 from fibonet.errors import FibonetError
 from fibonet.evaluation.calibration import calibrated, fit_temperature
 from fibonet.evaluation.results import Result, announce, describe, save_result
 from fibonet.evaluation.scoring import score
-from fibonet.inference.checkpoint import Checkpoint, finished, preprocessing_version, read_checkpoint
+from fibonet.inference.checkpoint import (
+    Checkpoint,
+    finished,
+    grouping_version,
+    preprocessing_version,
+    read_checkpoint,
+)
 from fibonet.inference.network import NetworkPredictor
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.history import read_curves
@@ -86,7 +91,7 @@ def _fit_series(config: FitConfig, run: RunFolder) -> Result:
 
     device = require_one_device(config, "A series", "Train each fold as a job of its own, with --data.fold")
     if not config.values.teacher:
-        config.version = preprocessing_version(run)
+        config.version, config.grouping = preprocessing_version(run), grouping_version(run)
     data = config.instantiate().data
     if config.values.teacher:
         require_same_series(RunFolder(Path(config.values.teacher)), data)
@@ -175,7 +180,7 @@ class _Job:
         config, data, stored = self.config, self.data, self.stored
         if stored:
             # Drawing the split again could give another: the grouping rule or the folder may have changed.
-            regrouped = stored.data.split["grouping_version"] != groups.VERSION
+            regrouped = stored.data.split["grouping_version"] != data.cohort.grouping
             if config.keeps_resumed_split or (regrouped and not config.resumed and not data.plan.file):
                 data.split = stored.data.restore_split(data.cohort)
         if teacher := config.values.teacher:

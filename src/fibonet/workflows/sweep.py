@@ -10,7 +10,7 @@ from typing import Any
 from fibonet.config.files import located
 from fibonet.config.sweep import SweepConfig, as_word
 from fibonet.errors import FibonetError, some
-from fibonet.inference.checkpoint import preprocessing_version
+from fibonet.inference.checkpoint import grouping_version, preprocessing_version
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.history import read_curves
 from fibonet.storage import PathLike, require_outside, write_text
@@ -57,9 +57,10 @@ def run_sweep(
     count = min(count, plan.grid_size or count)
     require_outside(folder, config.shared.values.data.root)
     with RunFolder(folder).claimed():
-        # A sweep that an earlier release began goes on reading the scans as it did.
-        versions = [preprocessing_version(RunFolder(trial)) for trial in folder.glob("trial-*")]
-        config.shared.version = min([config.shared.version, *versions])
+        # A sweep that an earlier release began goes on reading and grouping the scans as it did.
+        shared, trials = config.shared, list(map(RunFolder, folder.glob("trial-*")))
+        shared.version = min([shared.version, *map(preprocessing_version, trials)])
+        shared.grouping = min([shared.grouping, *map(grouping_version, trials)])
         return _run_trials(config, Ledger(folder, config.identity), count)
 
 

@@ -25,7 +25,7 @@ def find_copies(previews: Previews, scans: Sequence[Scan] = ()) -> Copies:
     """Without `scans`, by the pixels alone."""
     found = previews.cached("copies", [], "<i4", lambda: np.array(_copies_by_pixels(previews)))
     copies = Copies(*found.astype(np.intp).reshape(len(Copies._fields), -1))
-    names = source_names(scans)
+    names = [] if previews.by_earlier_rule else source_names(scans)
     if named := [row for row, name in enumerate(names) if name]:
         sources = numbered([names[row] for row in named])
         return copies._replace(sets=joined_by(copies.sets, np.array(named), sources))
@@ -52,10 +52,10 @@ def copies_across(ours: Previews, theirs: Previews) -> tuple[Indices, Indices]:
 def _copies_by_pixels(previews: Previews) -> Copies:
     rows, places = previews.distinct
     plain_sets = upright_sets = np.arange(len(rows))
-    for first, second, upright in plain_pairs(previews.thumbnails[rows]):
+    for first, second, upright in plain_pairs(previews.thumbnails[rows], previews.by_earlier_rule):
         plain_sets = joined(plain_sets, first, second)
         upright_sets = joined(upright_sets, first[upright], second[upright])
-    sets = joined(
-        plain_sets, *altered_within(previews.heads_of(rows), previews.landmarks[rows], plain_sets).T
-    )
+    sets = plain_sets
+    if not previews.by_earlier_rule:
+        sets = joined(sets, *altered_within(previews.heads_of(rows), previews.landmarks[rows], sets).T)
     return Copies(sets[places], plain_sets[places], upright_sets[places])

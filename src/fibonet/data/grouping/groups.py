@@ -43,7 +43,8 @@ def find_groups(previews: Previews, patients: Sequence[str], copies: Copies) -> 
         # In order of content, or the file names would choose which copy stands for its set.
         order = np.argsort(previews.distinct[1], kind="stable")
         in_order = Copies(*(sets[order] for sets in copies))
-        return _find_chains(previews.thumbnails[order], in_order, unknown[order])[np.argsort(order)]
+        found = _find_chains(previews.thumbnails[order], in_order, unknown[order], previews.by_earlier_rule)
+        return found[np.argsort(order)]
 
     groups = (
         previews.cached("chains", [copies.sets, unknown], "<i4", chains) if unknown.any() else copies.sets
@@ -65,7 +66,7 @@ def varied(groups: Sequence[Hashable], count: int) -> list[int]:
     return rows
 
 
-def _find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_]) -> Indices:
+def _find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_], all_pairs: bool) -> Indices:
     """`copies.sets`, merged into chains. A link needs a `linkable` image at one end at least."""
     _, stand_ins = np.unique(copies.upright_sets, return_index=True)
     # A chain's length counts its altered copies, as each offers chance likenesses of its own.
@@ -77,9 +78,9 @@ def _find_chains(thumbnails: Pixels, copies: Copies, linkable: NDArray[np.bool_]
     sets = leaders[stand_ins]
     if chains.n_subsets > 3:
         images = thumbnails[stand_ins]
-        by_detail = _links(_whitened(_described(images)), sets)
+        by_detail = _links(_whitened(_described(images)), sets, all_pairs)
         # Whitening hides the likeness within a set of few, long series. Plain pixels keep it.
-        by_pixels = _links(unit_vectors(_halved(images.astype(np.float32))), sets, _PIXEL_HANDICAP)
+        by_pixels = _links(unit_vectors(_halved(images.astype(np.float32))), sets, all_pairs, _PIXEL_HANDICAP)
         first, second = np.hstack([by_detail[0], by_pixels[0]])
         strengths = np.append(by_detail[1], by_pixels[1])
         open_sets = np.bincount(leaders, weights=linkable) > 0
@@ -127,10 +128,10 @@ def _whitened(vectors: Vectors) -> Vectors:
     return normalised(vectors @ inverse_root.T.astype(np.float32))
 
 
-def _links(vectors: Vectors, sets: Indices, handicap: float = 0) -> tuple[Indices, Vectors]:
+def _links(vectors: Vectors, sets: Indices, all_pairs: bool, handicap: float = 0) -> tuple[Indices, Vectors]:
     """Pairs of `sets`, and how far each pair stands out: 0 is as alike as strangers, and 1 identical."""
     count = min(_STRANGERS_TO, len(np.unique(sets)) - 2)
-    neighbours, likeness = nearest(vectors, sets, count)
+    neighbours, likeness = nearest(vectors, sets, count, all_pairs)
     # A row whose clusters hold too few other sets is judged by the furthest neighbour that it has.
     furthest = likeness.min(axis=1, where=np.isfinite(likeness), initial=1, keepdims=True)
     strangers = np.maximum(likeness, furthest)[:, min(_STRANGERS_FROM, count // 2) :].mean(axis=1)

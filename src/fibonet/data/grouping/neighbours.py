@@ -18,9 +18,9 @@ _ROWS_ASSIGNED_TOGETHER = 8192
 Rows = NDArray[np.float32] | NDArray[np.int8]
 
 
-def neighbourhoods(vectors: Vectors) -> Iterator[Indices]:
+def neighbourhoods(vectors: Vectors, all_pairs: bool = False) -> Iterator[Indices]:
     """Sorted sets of rows to compare within. In a large set, alike rows share one with high probability."""
-    if len(vectors) <= _ALL_PAIRS_UP_TO:
+    if all_pairs or len(vectors) <= _ALL_PAIRS_UP_TO:
         yield np.arange(len(vectors))
         return
     for seed in range(_CLUSTERINGS):
@@ -42,11 +42,11 @@ def clusters(vectors: Rows, largest: int, seed: int) -> Iterator[Indices]:
         pending += filter(len, np.split(rows[np.argsort(branches, kind="stable")], ends))
 
 
-def nearest(vectors: Vectors, sets: Indices, count: int) -> tuple[Indices, Vectors]:
+def nearest(vectors: Vectors, sets: Indices, count: int, all_pairs: bool) -> tuple[Indices, Vectors]:
     """Each row's `count` nearest in other `sets`, nearest first, and their products; -inf if none is left."""
     found = np.zeros((len(vectors), count), np.intp)
     likeness = np.full(found.shape, -np.inf, np.float32)
-    for cluster in neighbourhoods(vectors):
+    for cluster in neighbourhoods(vectors, all_pairs):
         members = vectors[cluster]
         for places, products in product_blocks(members, members):
             rows = cluster[places]

@@ -31,10 +31,10 @@ def distinct_images(thumbnails: Pixels) -> tuple[Indices, Indices]:
     return firsts, places
 
 
-def plain_pairs(thumbnails: Pixels) -> Iterator[tuple[Indices, Indices, NDArray[np.bool_]]]:
+def plain_pairs(thumbnails: Pixels, all_pairs: bool) -> Iterator[tuple[Indices, Indices, NDArray[np.bool_]]]:
     """Batches of (a row, a later row, whether they lie the same way)."""
     spectra = _spectra(thumbnails)
-    for rows in neighbourhoods(spectra):
+    for rows in neighbourhoods(spectra, all_pairs):
         yield from _pairs_between(thumbnails, spectra, rows, rows)
 
 

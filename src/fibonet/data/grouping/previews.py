@@ -19,17 +19,26 @@ from fibonet.storage import cache_folder, replacing
 
 # Stored with every run. Whatever changes a group needs a new version.
 VERSION = 3
+# It knows only plain copies, and compares all pairs. A series or sweep that began with it draws by it.
+EARLIER_VERSION = 2
 _HEADS_A_TASK = 32
 _DIGEST_BYTES = 32
 
 
 class Previews:
-    """One for each scan. With `content`, which must stand for all their pixels in order, work is cached."""
+    """One for each scan. Work is cached under `content`, which must stand for all their pixels in order."""
 
-    def __init__(self, previews: Sequence[Preview], content: bytes | None = None) -> None:
+    def __init__(
+        self, previews: Sequence[Preview], content: bytes | None = None, version: int = VERSION
+    ) -> None:
         self.thumbnails = np.stack([preview.thumbnail for preview in previews])
         self.heads = [preview.head for preview in previews]
+        self.version = version
         self._content = content
+
+    @property
+    def by_earlier_rule(self) -> bool:
+        return self.version == EARLIER_VERSION
 
     @cached_property
     def distinct(self) -> tuple[Indices, Indices]:
@@ -50,7 +59,7 @@ class Previews:
         if self._content is None:
             return compute().ravel()
         key = hashlib.sha256(self._content + np.asarray(given, "<i8").tobytes()).hexdigest()[:32]
-        file = cache_folder("groups") / f"{key}-{name}-v{VERSION}.bin"
+        file = cache_folder("groups") / f"{key}-{name}-v{self.version}.bin"
         stored = file.read_bytes() if file.is_file() else b""
         digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
         if hashlib.sha256(content).digest() != digest:

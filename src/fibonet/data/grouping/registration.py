@@ -79,7 +79,7 @@ def _verdict(votes: NDArray[np.float32], places: Points, compared: Flags, points
     # Two strangers' skulls can be laid over each other exactly, so the middle must agree too.
     whole, middle = (
         # The agreement of a pair is the product of its points'.
-        max(0, part.sum() / (np.abs(part).sum() + 1e-6)) ** (1 / points_a_vote)
+        max(0, float(part.sum() / (np.abs(part).sum() + 1e-6))) ** (1 / points_a_vote)
         for part in (votes, votes[distances <= np.median(distances)])
     )
     return float(min(whole, middle + _INNER_ALLOWANCE))

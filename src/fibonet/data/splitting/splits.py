@@ -97,7 +97,9 @@ def learnt_parts(scored: str, refit: bool) -> tuple[str, ...]:
     return ("train", "val") if refit and scored == "test" else ("train",)
 
 
-def summarise(splits: Sequence[Split], keys: list[str], series: str = "") -> SplitSummary:
+def summarise(
+    splits: Sequence[Split], keys: list[str], series: str = "", grouping: int = previews.VERSION
+) -> SplitSummary:
     """One split, or those of a `series`, whose counts add up.
 
     `keys` are the rows' fingerprints, so the identity changes with any file, label or part.
@@ -128,6 +130,8 @@ def summarise(splits: Sequence[Split], keys: list[str], series: str = "") -> Spl
     elif unknown:
         whose = "" if unknown == len(used) else f" for {unknown} images"
         caveats.append(f"There are no patient ids{whose}, so patients may still overlap between the sets.")
+    if grouping != previews.VERSION and split.kind not in ("random", EVERY_SCAN):
+        caveats.append("The groups are those of fibonet 0.3, which misses cropped or rotated copies.")
     for missing, verb in ((untested, "test"), (unvalidated, "validate")):
         if missing:
             names = ", ".join(english_names(missing))
@@ -145,7 +149,7 @@ def summarise(splits: Sequence[Split], keys: list[str], series: str = "") -> Spl
         kind=split.kind,
         description=f"{series}; {description}" if series else description,
         identity=identity(identities) if series else identities[0],
-        grouping_version=previews.VERSION,
+        grouping_version=grouping,
         synthetic=split.manifest.synthetic,
         images=images,
         groups=len(set(split.groups)),
