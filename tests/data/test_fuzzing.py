@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fibonet.data.manifests.columns import is_header
 from fibonet.data.manifests.folders import read_layout
 from fibonet.data.manifests.manifest import folded
 from fibonet.data.manifests.source import Source
-from fibonet.data.manifests.table import read_manifest_file
+from fibonet.data.manifests.table import read_manifest
 from fibonet.errors import FibonetError
 from fibonet.readers.files import Listing
+from fibonet.tables import read_sheets
 
 WORDS = [
     "train",
@@ -32,7 +34,9 @@ WORDS = [
     "axial",
     "é, =x",
 ]
-NAMES = st.sampled_from(WORDS) | st.text(st.characters(exclude_characters="/\0"), min_size=1, max_size=4)
+NAMES = st.sampled_from(WORDS) | st.text(
+    st.characters(codec="utf-8", exclude_characters="/\0"), min_size=1, max_size=4
+)
 FILES = st.sampled_from(["a.png", "a_mask.png", "b.JPG", "c_seg.nii.gz"])
 CELLS = st.sampled_from(
     [*WORDS, "a.png", "b.png", "", "NA", '"', "..", ".", "/", "a.png#1", "x" * 300]
@@ -56,7 +60,8 @@ def test_layouts(files, patient_folders):
     paths = sorted("/".join([*folders, name]) for folders, name in files)
     with suppress(FibonetError):
         manifest = read_layout(Path("root"), Listing(paths), patient_folders)
-        assert len(manifest.scans) == len(paths) or manifest.notes
+        used = {path for scan in manifest.scans for path in (scan.path, scan.mask)}
+        assert used >= set(paths) or manifest.notes
         for scan in manifest.scans:
             assert scan.label and folded(scan.label) in map(folded, scan.path.split("/")[:-1])
         assert len({bool(scan.split) for scan in manifest.scans}) == 1
@@ -69,7 +74,7 @@ def test_any_manifest(folder, rows, separator, columns):
     rows = [header, ["a.png", "yes", "p1", "train", ""][:columns], *rows]
     (folder / "m.csv").write_text("\n".join(separator.join(row) for row in rows), errors="replace")
     with suppress(FibonetError):
-        scans = read_manifest_file(folder / "m.csv").scans
+        scans = read_manifest(*read_sheets(folder / "m.csv", is_header)).scans
         assert all(scan.path and scan.label for scan in scans)
         assert len({scan.path for scan in scans}) == len(scans)
 

@@ -25,7 +25,7 @@ def build_parser() -> argparse.ArgumentParser:
         add = command.add_argument
         add("--data.root", dest="root", metavar="PATH", help="moved or other data")
         add("--data.class_map", dest="class_map", metavar="A=B,...", help="its classes as the model's")
-        _add_patient_flags(command)
+        _add_reading_flags(command)
         add("--output", metavar="DIR", help="a new folder for scores, predictions and report")
         _add_accelerator_flag(command)
 
@@ -41,10 +41,10 @@ def build_parser() -> argparse.ArgumentParser:
         "audit", help="find copies, label conflicts, groups and shortcuts in a data set"
     )
     add = command.add_argument
-    add("root", metavar="PATH", help="a folder of scans, or a CSV manifest")
+    add("root", metavar="PATH", help="a folder of scans, or a table of them")
     add("--against", action="append", default=[], metavar="PATH", help="a second set to check for overlap")
     add("--data.name", dest="name", metavar="NAME", help="brain-15 merges the sequences of the 44 folders")
-    _add_patient_flags(command)
+    _add_reading_flags(command)
     add("--output", metavar="DIR", help="a new folder for groups.csv, audit.json and report.html")
 
     add = commands.add_parser("compare", help="put runs in one table, with paired differences").add_argument
@@ -119,8 +119,10 @@ def _add_accelerator_flag(command: argparse.ArgumentParser) -> None:
     )
 
 
-def _add_patient_flags(command: argparse.ArgumentParser) -> None:
+def _add_reading_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
+    add("--data.table", dest="table", metavar="FILE", help="a table of the scans' labels; or none")
+    add("--data.label_column", dest="label_column", metavar="NAME", help="the table's column of labels")
     add("--data.patient_pattern", dest="patient_pattern", metavar="REGEX", help="the patient in a file name")
     add(
         "--data.patient_folders",

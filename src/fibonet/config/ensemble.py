@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from jsonargparse import ArgumentParser, Namespace
 
-from fibonet.config.parser import SettingsParser, make_absolute
+from fibonet.config.parser import SettingsParser, make_absolute, make_table_absolute
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.preprocessing import THUMBNAIL_SIZE
 from fibonet.data.splitting.plan import SplitPlan
@@ -29,6 +29,7 @@ class EnsembleConfig:
         self._parser = _build_parser()
         values = self.values = self._parser.parse(arguments, overrides)
         make_absolute(values, "data.root", "data.split_file")
+        make_table_absolute(values)
         require_single_split(values.data.split_file)
         if not (0 <= values.augment < VIEWS and 0 <= values.seed_everything < 2**32):
             raise FibonetError(

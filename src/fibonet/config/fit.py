@@ -17,7 +17,7 @@ from torch.optim import Optimizer
 
 from fibonet import models
 from fibonet.config.files import load_plain
-from fibonet.config.parser import SettingsParser, make_absolute
+from fibonet.config.parser import SettingsParser, make_absolute, make_table_absolute
 from fibonet.data.augmentation import mirrors
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.grouping import previews
@@ -159,6 +159,7 @@ class FitConfig:
         if self.values.teacher:
             self._follow_teacher(arguments, overrides)
         make_absolute(self.values, "data.root", "data.split_file", "model.network.init_args.weights_file")
+        make_table_absolute(self.values)
         if self.values.finder and self.values.finder.casefold() == SHIPPED:
             self.values.finder = SHIPPED
         else:

@@ -94,3 +94,9 @@ def make_absolute(values: Namespace, *keys: str) -> None:
     for key in keys:
         if values.get(key):
             values[key] = str(Path(values[key]).expanduser().absolute())
+
+
+def make_table_absolute(values: Namespace) -> None:
+    """Unless it is `none`, or a file in `data.root` that moves with it."""
+    if values.data.table and Path(values.data.table).expanduser().is_file():
+        make_absolute(values, "data.table")

@@ -42,9 +42,12 @@ class ScanDataModule(LightningDataModule):
     """Scans, grouped and split.
 
     Args:
-        root: A folder of class folders, a CSV manifest, or a zip archive of either.
+        root: A folder of scans, a table of their labels, or a zip archive of either.
         name: The set to fetch when there is no root: brain-4, brain-15, brain-44, br35h, brain-2-small
             or phantoms. brain-15 also merges the sequences of the 44 folders.
+        table: A CSV, TSV, JSON Lines or Excel file that labels the scans or patients in the root. By default
+            one is looked for there; `none` takes the class folders.
+        label_column: The table's column of labels, or its columns of 0 and 1 with commas between them.
         split: `grouped` keeps related scans together, and keeps your own test folder. `random` is the
             papers' split, which inflates scores. `given` keeps the 4-class set's own test folder.
         split_seed: Seed of the split, apart from training's.
@@ -90,9 +93,11 @@ class ScanDataModule(LightningDataModule):
         slices: SliceRule = "tumour",
         central_share: float = 0.4,
         healthy: list[str] | str | None = None,
+        table: str | Path | None = None,
+        label_column: str | None = None,
     ) -> None:
         super().__init__()
-        root, split_file = (str(path) if path else None for path in (root, split_file))
+        root, split_file, table = (str(path) if path else None for path in (root, split_file, table))
         self.save_hyperparameters()
         self.hparams.update(as_plain(self.hparams))
         if batch_size < 2:
@@ -101,7 +106,15 @@ class ScanDataModule(LightningDataModule):
             raise FibonetError("data.num_workers must not be negative.")
         healthy = [healthy] if isinstance(healthy, str) else healthy
         self.source = Source(
-            root, name, patient_pattern, patient_folders, slices, central_share, healthy=healthy
+            root,
+            name,
+            patient_pattern,
+            patient_folders,
+            slices,
+            central_share,
+            healthy=healthy,
+            table=table,
+            label_column=label_column,
         )
         self.image_size, self.crop = image_size, crop
         self.preprocessing = Preprocessing(DEFAULT_SIZE if image_size is None else image_size, crop=crop)

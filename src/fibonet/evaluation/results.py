@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from fibonet.data.manifests.catalogue import english_names
+from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.manifests.summary import understood
 from fibonet.data.record import DataRecord
-from fibonet.errors import some
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.history import read_curves
@@ -31,11 +31,12 @@ class Result:
     folder: Path | None
 
 
-def announce(data: DataRecord, notes: list[str]) -> None:
+def announce(data: DataRecord, manifest: Manifest, notes: list[str]) -> None:
+    """`notes` may repeat the manifest's."""
     counts = ", ".join(f"{count} {part}" for part, count in data.split["images"].items() if count)
-    log.info("%d classes: %s", len(data.classes), some(english_names(data.classes), 8))
-    log.info("Images: %s; %s", counts, data.split["description"])
-    for line in [*notes, *data.split["caveats"]]:
+    split = f"Images: {counts}; {data.split['description']}"
+    others = [note for note in notes if note not in manifest.notes]
+    for line in [*understood(manifest), split, *others, *data.split["caveats"]]:
         log.info("%s", line)
 
 

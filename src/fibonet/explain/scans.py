@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from fibonet.readers.base import UnreadableImage
 from fibonet.readers.inputs import find_inputs
 from fibonet.readers.reading import describe_unreadable
 from fibonet.storage import PathLike
+from fibonet.tables import is_table
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +56,7 @@ def held_out_scans(records: Sequence[DataRecord], part: str, root: PathLike | No
     first = records[0]
     if not all(record.keys[part] for record in records):
         raise FibonetError("A final model holds no scan out. Name the scans with --input.")
-    source = replace(first.source, root=str(root)) if root else first.source
+    source = first.source.moved_to(str(root)) if root else first.source
     cohort = Cohort(source.load(), first.preprocessing)
     shared = set.intersection(*(set(record.keys[part]) for record in records))
     if not (rows := [row for row in first.rows(part, cohort) if cohort.keys[row] in shared]):
@@ -113,10 +115,14 @@ def file_word(name: str) -> str:
 
 def _labelled(path: Path, record: DataRecord) -> Manifest | None:
     source = Source(str(path), version=record.preprocessing.version)
-    if path.suffix.casefold() in (".csv", ".tsv", ".txt") or any(path.glob("manifest.csv")):
-        return source.load()
+    # A table of the same kind as the run's has the same column.
+    if record.source.label_column and (path.is_dir() or is_table(path.name)):
+        with suppress(FibonetError):
+            return replace(source, label_column=record.source.label_column).load_as_new()
+    if is_table(path.name) or path.suffix.casefold() == ".txt" or any(path.glob("manifest.csv")):
+        return source.load_as_new()
     try:
-        manifest = source.load() if path.is_dir() or is_archive(path) else None
+        manifest = source.load_as_new() if path.is_dir() or is_archive(path) else None
     except FibonetError:
         return None
     if manifest and any(matching_class(label, record.classes) for label in manifest.classes):

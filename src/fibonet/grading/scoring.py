@@ -56,6 +56,11 @@ def score_cases(predictor: GradePredictor, request: ScoreRequest) -> Result:
             f"data.patient_pattern and data.patient_folders are for scans, and {run.path} grades cases. "
             "Leave them out, and name the patients in a `patient` column of the feature table."
         )
+    if request.names_labels:
+        raise FibonetError(
+            f"data.table and data.label_column are for scans, and {run.path} grades cases. "
+            "Leave them out, and give a feature table with a `grade` column as --data.root."
+        )
     if not request.root:
         if request.class_map:
             raise FibonetError("data.class_map is for other data. Leave it out, or give --data.root.")

@@ -66,10 +66,16 @@ class ScoreRequest:
     class_map: ClassMap | None
     patient_pattern: str | None
     patient_folders: bool | None
+    table: PathLike | None = None
+    label_column: str | None = None
 
     @property
     def names_patients(self) -> bool:
         return bool(self.patient_pattern) or self.patient_folders is not None
+
+    @property
+    def names_labels(self) -> bool:
+        return bool(self.table or self.label_column)
 
 
 class Predictor(ABC):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from fibonet.data.cohort import Cohort
+from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.splits import EVERY_SCAN, save_split
@@ -15,7 +16,7 @@ from fibonet.evaluation.results import Result, describe, save_result
 from fibonet.evaluation.scoring import score
 from fibonet.inference.predictor import ScoreRequest
 from fibonet.runs.folder import RunFolder
-from fibonet.storage import PathLike, require_outside
+from fibonet.storage import require_outside
 
 if TYPE_CHECKING:
     from fibonet.inference.scans import ScanPredictor
@@ -79,28 +80,46 @@ def _limits(predictor: ScanPredictor, own_split: bool) -> list[str]:
 
 def _read(data: DataRecord, request: ScoreRequest) -> Cohort:
     root = request.root
-    source = replace(data.source, root=os.fspath(root) if root else data.source.root)
+    source = data.source.moved_to(os.fspath(root)) if root else data.source
     if request.names_patients:
         source = replace(
             source, patient_pattern=request.patient_pattern, patient_folders=request.patient_folders
         )
-    elif source.patient_pattern and root:
-        return _with_inherited_pattern(data, source, root)
-    return Cohort(source.load(), data.preprocessing)
-
-
-def _with_inherited_pattern(data: DataRecord, source: Source, root: PathLike) -> Cohort:
-    """Other data need not follow the run's pattern, and its own patient ids come first."""
-    patterned = None
+    if request.table:
+        source = replace(source, table=os.fspath(request.table))
+    if request.label_column:
+        source = replace(source, label_column=request.label_column)
+    if not root:
+        return Cohort(source.load(), data.preprocessing)
+    has_own_ways = source.version == 1 or source.table or source.label_column or source.patient_pattern
     with suppress(FibonetError):
-        patterned = source.load()
-    if patterned and data.is_of(root, cohort := Cohort(patterned, data.preprocessing)):
-        return cohort
-    manifest = replace(source, patient_pattern=None).load()
-    if patterned and not any(scan.patient for scan in manifest.scans):
-        note = f"Patients were read with the run's pattern, {source.patient_pattern}."
-        manifest = replace(patterned, notes=[*patterned.notes, note])
-    return Cohort(manifest, data.preprocessing)
+        if has_own_ways and data.is_of(root, cohort := Cohort(source.load(), data.preprocessing)):
+            return cohort
+    return Cohort(_other_data(source, request), data.preprocessing)
+
+
+def _other_data(source: Source, request: ScoreRequest) -> Manifest:
+    """The run's table is about its own scans. Its column serves if the new data has one of that name."""
+    if not request.table:
+        source = replace(source, table=None)
+    if source.label_column and not request.label_column:
+        with suppress(FibonetError):
+            return _with_patients(source, request)
+        source = replace(source, label_column=None)
+    return _with_patients(source, request)
+
+
+def _with_patients(source: Source, request: ScoreRequest) -> Manifest:
+    """Other data need not follow the run's pattern, and its own patient ids come first."""
+    if request.names_patients or not source.patient_pattern:
+        return source.load_as_new()
+    manifest = replace(source, patient_pattern=None).load_as_new()
+    with suppress(FibonetError):
+        if not any(scan.patient for scan in manifest.scans):
+            patterned = source.load_as_new()
+            note = f"Patients were read with the run's pattern, {source.patient_pattern}."
+            return replace(patterned, notes=[*patterned.notes, note])
+    return manifest
 
 
 def _own_data(data: DataRecord) -> Cohort | None:

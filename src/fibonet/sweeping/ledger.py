@@ -55,7 +55,8 @@ def _read(file: Path) -> tuple[dict[str, Any], list[Trial]]:
         formats.SWEEP.require_known(stored, file.parent)
         # What was in force before each became a setting.
         stored["settings"].setdefault("finder", None)
-        stored["settings"]["data"].setdefault("healthy", None)
+        for name in ("healthy", "table", "label_column"):
+            stored["settings"]["data"].setdefault(name, None)
         stored["settings"]["model"].setdefault("locate", False)
         return stored, [Trial(**trial) for trial in stored["trials"]]
     except (ValueError, KeyError, TypeError) as error:

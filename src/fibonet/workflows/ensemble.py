@@ -122,7 +122,7 @@ class _Experiment:
         settings, cohort, split = self.config.values, self.data.cohort, self.split
         record = DataRecord.of(self.data.source, cohort, split)
         notes = [*cohort.manifest.notes, *split.notes]
-        announce(record, notes)
+        announce(record, cohort.manifest, notes)
         save_split(run.split, cohort.manifest, split.groups, split.parts)
         choice = self._choose(grids)
         predictor = self._fit(choice, record)

@@ -149,7 +149,7 @@ class _Job:
             notes = [*data.manifest.notes, *data.split.notes]
             if settings.model.locate is not False:
                 notes += data.masks.notes
-            announce(data.record, notes)
+            announce(data.record, data.manifest, notes)
             self._require_epochs_left()
             run.write_config(self.config.to_yaml())
             save_split(run.split, data.manifest, data.split.groups, data.split.parts)

@@ -18,9 +18,22 @@ def validate(
     patient_pattern: str | None = None,
     patient_folders: bool | None = None,
     accelerator: str = "auto",
+    table: PathLike | None = None,
+    label_column: str | None = None,
 ) -> Result:
     """Score a run folder or checkpoint on its validation set, or on the data at `root`."""
-    return _score("val", run, root, output, class_map, patient_pattern, patient_folders, accelerator)
+    return _score(
+        "val",
+        run,
+        root,
+        output,
+        class_map,
+        patient_pattern,
+        patient_folders,
+        accelerator,
+        table,
+        label_column,
+    )
 
 
 def test(
@@ -31,9 +44,22 @@ def test(
     patient_pattern: str | None = None,
     patient_folders: bool | None = None,
     accelerator: str = "auto",
+    table: PathLike | None = None,
+    label_column: str | None = None,
 ) -> Result:
     """Score a run folder or checkpoint on its test set, or on the data at `root`."""
-    return _score("test", run, root, output, class_map, patient_pattern, patient_folders, accelerator)
+    return _score(
+        "test",
+        run,
+        root,
+        output,
+        class_map,
+        patient_pattern,
+        patient_folders,
+        accelerator,
+        table,
+        label_column,
+    )
 
 
 test.__test__ = False  # type: ignore[attr-defined]  # Or pytest collects it wherever it is imported.
@@ -48,11 +74,15 @@ def _score(
     patient_pattern: str | None,
     patient_folders: bool | None,
     accelerator: str,
+    table: PathLike | None,
+    label_column: str | None,
 ) -> Result:
     target = RunFolder(Path(output).expanduser()) if output else None
     if target:
         target.require_unused()
         require_outside(target.path, root)
     path = Path(run).expanduser()
-    request = ScoreRequest(part, path, root, target, class_map, patient_pattern, patient_folders)
+    request = ScoreRequest(
+        part, path, root, target, class_map, patient_pattern, patient_folders, table, label_column
+    )
     return load_predictor(path, accelerator).score(request)

@@ -1,89 +1,140 @@
 """Classes, given splits and patients, read from folder names."""
 
 from dataclasses import replace
-from itertools import groupby
 from pathlib import Path
 
 from fibonet.data.manifests.catalogue import recognise
+from fibonet.data.manifests.ids import are_ids
+from fibonet.data.manifests.levels import (
+    Folders,
+    folder_patients,
+    telling_folders,
+    unwrapped,
+    with_kinds_as_classes,
+)
 from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_mentioned, split_named, tidied
-from fibonet.data.manifests.masks import masks_among, unused_masks_notes, with_masks
-from fibonet.data.manifests.patients import folder_patients
+from fibonet.data.manifests.mask_search import find_masks, paired
+from fibonet.data.manifests.masks import unused_masks_notes
+from fibonet.data.manifests.repeats import without_repeats
+from fibonet.data.manifests.words import is_series, mostly, says_diagnosis
 from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError, some
 from fibonet.readers.files import Listing, passed_over
-from fibonet.readers.formats import volume_suffix
-from fibonet.readers.volume_names import LABEL_FOLDER
+from fibonet.tables import is_table
 
-# Folders that say nothing about what is in them.
-_NEUTRAL_FOLDERS = {"image", "images", "img", "imgs", "imagestr", "imagests", ""}
 _UNLABELLED_FOLDERS = {"pred", "predict", "prediction", "unlabeled", "unlabelled"}
+_MANY_FOLDERS, _FEW_SCANS = 10, 10
 
-Folders = dict[str, tuple[str, ...]]
 
+class UnclearLabels(FibonetError):
+    """The scans in `folder` can be read, but not their classes."""
 
-class NoClassFolders(FibonetError):
-    def __init__(self, folder: Path, tables: list[str]) -> None:
-        super().__init__(
-            f"{folder} has no images in class folders. Put each class's images in a folder of its own, "
-            f"or give a CSV manifest as data.root{f', such as {folder / tables[0]}' if tables else ''}."
-        )
+    def __init__(self, folder: Path, message: str) -> None:
+        super().__init__(message)
         self.folder = folder
 
 
-def read_layout(
-    root: Path, listing: Listing, patient_folders: bool | None, version: int = VERSION
-) -> Manifest:
-    """Read `[wrapper/][split/]class/[patient/]image`; the split may also lie below the class."""
-    masks = masks_among(listing.images, version)
-    folders = _unwrapped({path: _telling_folders(path) for path in listing.images if path not in masks})
-    known = recognise(set(folders.values()))
-    ignored = _UNLABELLED_FOLDERS | (known.extra_folders if known else set())
-    tops = {parts[0] for parts in folders.values() if parts and folded(parts[0]) not in ignored}
-    splits = _split_folders(root, tops)
+class NoClassFolders(UnclearLabels):
+    """Nothing there gives any class."""
 
-    scans, subfolders, unlabelled = [], [], []
-    for path, parts in folders.items():
-        inner = parts[1:] if splits else parts
-        if not inner or parts[0] not in tops:
-            unlabelled.append(path)
-            continue
-        split = splits[parts[0]] if splits else next(filter(None, map(split_named, inner[1:])), "")
-        scans.append(Scan(path, label=inner[0], split=split))
-        subfolders.append([name for name in inner[1:] if not split_named(name)])
-    if not scans:
-        tables = [path for path in listing.others if path.casefold().endswith(".csv")]
-        raise NoClassFolders(root, tables)
-    if len({scan.split == "" for scan in scans}) > 1:
+
+def read_layout(
+    root: Path,
+    listing: Listing,
+    patient_folders: bool | None,
+    version: int = VERSION,
+    has_patients: bool = False,
+) -> Manifest:
+    """Read `[wrapper/][split/]class/[patient/]image`; the split may also lie below the class.
+
+    Args:
+        version: Version 1 takes the first folder below the split as the class, whatever it holds.
+        has_patients: They come from elsewhere, so the subfolders of a class need not be understood.
+    """
+    masks = find_masks(root, listing.images, version)
+    found = paired([Scan(path, "") for path in listing.images if path not in masks], masks, version)
+    folders = unwrapped({scan.path: telling_folders(scan.path) for scan in found})
+    known, notes = recognise(set(folders.values())), unused_masks_notes(masks, found)
+    if version > 1 and not known:
+        found, repeats = without_repeats(root, found, listed=False)
+        if repeats:
+            folders, notes = unwrapped({scan.path: folders[scan.path] for scan in found}), repeats + notes
+
+    folders, splits = _below_splits(
+        root, folders, _UNLABELLED_FOLDERS | (known.extra_folders if known else set())
+    )
+    if version > 1 and patient_folders is None:
+        folders, kinds = _with_true_classes(root, folders, splits)
+        notes += kinds
+    if not folders:
+        tables = list(filter(is_table, listing.others))
+        raise NoClassFolders(
+            root,
+            f"{root} has no images in class folders. Put each class's images in a folder of its own, or give "
+            f"a table of their labels as --data.table{f', such as {root / tables[0]}' if tables else ''}.",
+        )
+    if len({splits[path] == "" for path in folders}) > 1:
         raise FibonetError(
             f"{root}: some images are in train, val or test folders, but not "
-            f"{some((scan.path for scan in scans if not scan.split), 3)}. Move them into one."
+            f"{some((path for path in folders if not splits[path]), 3)}. Move them into one."
         )
-    if patient_folders is not False:
-        patients = folder_patients(root, [scan.label for scan in scans], subfolders, bool(patient_folders))
-        scans = [replace(scan, patient=patient) for scan, patient in zip(scans, patients, strict=True)]
-    scans = with_masks(scans, masks, _NEUTRAL_FOLDERS)
+    patients: dict[str, str] = {}
+    if patient_folders is not False and not has_patients:
+        patients, doubts = folder_patients(root, folders, bool(patient_folders), version)
+        notes += doubts
+    scans = [
+        replace(scan, label=folders[path][0], split=splits[path], patient=patients.get(path, ""))
+        for scan in found
+        if (path := scan.path) in folders
+    ]
     notes = [
-        *passed_over(unlabelled, "outside the class folders"),
-        *unused_masks_notes(masks, scans),
+        *passed_over([scan.path for scan in found if scan.path not in folders], "outside the class folders"),
+        *notes,
         *passed_over(listing.others, "that are not images"),
     ]
-    return Manifest(root, tidied(scans), notes=notes)
+    manifest = Manifest(root, tidied(scans), notes=notes)
+    if any(patients.values()):
+        return replace(manifest, patients_from="the folder names", patients_guessed=not patient_folders)
+    return manifest
 
 
-def _telling_folders(path: str) -> tuple[str, ...]:
-    # Unpacking an archive often doubles a folder: `Training/Training`. Numbers may repeat by chance.
-    names = [name for name in path.split("/")[:-1] if folded(name) not in _NEUTRAL_FOLDERS]
-    if volume_suffix(path):
-        names = [name for name in names if not LABEL_FOLDER.fullmatch(name)]
-    return tuple(part for name, run in groupby(names) for part in (run if name.isdigit() else [name]))
+def _below_splits(root: Path, folders: Folders, ignored: set[str]) -> tuple[Folders, dict[str, str]]:
+    """The files that have a class, with the folders from there on; and each one's part."""
+    tops = {parts[0] for parts in folders.values() if parts and folded(parts[0]) not in ignored}
+    top_splits = _split_folders(root, tops)
+    below, splits = {}, {}
+    for path, parts in folders.items():
+        inner = parts[1:] if top_splits else parts
+        if inner and parts[0] in tops:
+            below[path] = (inner[0], *(name for name in inner[1:] if not split_named(name)))
+            lower = next(filter(None, map(split_named, inner[1:])), "")
+            splits[path] = top_splits[parts[0]] if top_splits else lower
+    return below, splits
 
 
-def _unwrapped(folders: Folders) -> Folders:
-    while True:
-        tops = {parts[0] for parts in folders.values() if parts}
-        if len(tops) != 1 or split_named(*tops) or all(len(parts) < 2 for parts in folders.values()):
-            return folders
-        folders = {path: parts[1:] for path, parts in folders.items()}
+def _with_true_classes(root: Path, folders: Folders, splits: dict[str, str]) -> tuple[Folders, list[str]]:
+    """The first folder may be one more wrapper, a patient, or a family of classes."""
+    tops = {parts[0] for parts in folders.values()}
+    if not mostly(says_diagnosis, tops):
+        folders = {path: parts for path, parts in unwrapped(folders).items() if parts}
+        tops = {parts[0] for parts in folders.values()}
+    # A class recurs in the parts of a split, and a patient does not.
+    recurs = len({(parts[0], splits[path]) for path, parts in folders.items()}) >= 1.5 * len(tops)
+    are_small = len(tops) >= _MANY_FOLDERS and len(folders) < _FEW_SCANS * len(tops)
+    if not recurs and (
+        are_ids(tops) or (are_small and not mostly(says_diagnosis, tops) and not is_series(tops))
+    ):
+        below = {parts[1] if parts[1:] else "" for parts in folders.values()}
+        if "" not in below and 2 <= len(below) < len(tops) and mostly(says_diagnosis, below):
+            return {path: (parts[1], parts[0], *parts[2:]) for path, parts in folders.items()}, []
+        raise NoClassFolders(
+            root,
+            f"{root}: its {len(tops)} folders, such as {some(sorted(tops), 3)}, seem to be patients, not "
+            "classes. Give a table of each patient's label as --data.table. If they are classes, set "
+            "--data.patient_folders false, or true if their subfolders are patients.",
+        )
+    folders, notes = with_kinds_as_classes(root, folders)
+    return {path: parts for path, parts in folders.items() if parts}, notes
 
 
 def _split_folders(root: Path, tops: set[str]) -> dict[str, str]:

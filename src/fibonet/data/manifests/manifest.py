@@ -4,12 +4,23 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
+
+from fibonet.data.manifests.words import has_number, words_of
 
 _SPLIT_WORDS = {
     "train": ("train", "training"),
     "val": ("val", "valid", "validation", "validate", "validating", "dev"),
     "test": ("test", "testing", "tests", "holdout"),
+}
+# As `words_of` spells them.
+_TRANSLATIONS = {
+    "train": "treino|treinamento|entrenamiento|entrainement|apprentissage|addestramento|trainings?daten"
+    "|egitim|训练[集]?|訓練[集]?|обучение",
+    "val": "validacao|validacion|validierung|validierungsdaten|validazione|dogrulama"
+    "|验证[集]?|驗證[集]?|валидация",
+    "test": "testes?|pruebas?|testdaten|测试[集]?|測試[集]?|тест",
 }
 _SPLIT_NAMES = {
     split: re.compile(rf"(seg|brain|mri|data)?({'|'.join(words)})(set|data|dataset|images|imgs|split|dir)?")
@@ -41,6 +52,7 @@ class Manifest:
         notes: What a user should know about how the set was read.
         patients_from: A phrase for the user, such as "the folder names"; '' where there are no patients.
         patients_guessed: Whether they come from folder or file names without the user's saying so.
+        labels_from: The like for labels that a table gives.
     """
 
     folder: Path
@@ -49,6 +61,7 @@ class Manifest:
     notes: list[str] = field(default_factory=list)
     patients_from: str = ""
     patients_guessed: bool = False
+    labels_from: str = ""
 
     @property
     def classes(self) -> list[str]:
@@ -64,18 +77,24 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+@lru_cache(4096)
 def split_named(name: str) -> str:
     """'train', 'val' or 'test' for their usual spellings, such as `Training` or `test_set`; else ''."""
     letters = re.sub(r"[\W_]", "", name).casefold()
-    return next((split for split, pattern in _SPLIT_NAMES.items() if pattern.fullmatch(letters)), "")
+    english = next((split for split, pattern in _SPLIT_NAMES.items() if pattern.fullmatch(letters)), "")
+    return english or ("" if has_number(name) else _translated("".join(words_of(name))))
 
 
 def split_mentioned(name: str) -> str:
     """Looser than `split_named`: the split is one word of the name, as in `Tumour train (80%)`."""
     words = {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    return split_named(name) or next(
-        (s for s, known in _SPLIT_WORDS.items() if words.intersection(known)), ""
-    )
+    english = next((split for split, known in _SPLIT_WORDS.items() if words.intersection(known)), "")
+    return split_named(name) or english or next(filter(None, map(_translated, words_of(name))), "")
+
+
+def split_of(path: str) -> str:
+    """By the first of a file's folders that is named as a split."""
+    return next(filter(None, map(split_named, path.split("/")[:-1])), "")
 
 
 def tidied(scans: list[Scan]) -> list[Scan]:
@@ -87,3 +106,7 @@ def tidied(scans: list[Scan]) -> list[Scan]:
         replace(scan, label=labels[scan.label], patient=folded(scan.patient))
         for scan in sorted(scans, key=lambda scan: scan.path)
     ]
+
+
+def _translated(word: str) -> str:
+    return next((split for split, pattern in _TRANSLATIONS.items() if re.fullmatch(pattern, word)), "")

@@ -59,7 +59,7 @@ def is_bare_mask(path: str, version: int) -> bool:
     return version > 1 and bool(_BARE_MASK.fullmatch(posixpath.basename(path))) and not volume_suffix(path)
 
 
-def masks_among(paths: Sequence[str], version: int) -> set[str]:
+def masks_among(paths: Sequence[str], version: int, by_folder: bool = True) -> set[str]:
     """Those in a folder such as `masks/`, `x_mask.tif` beside `x.tif`, and a bare `mask.tif`."""
     stems = {path.rpartition(".")[0] for path in paths}
     if version > 1:
@@ -67,7 +67,7 @@ def masks_among(paths: Sequence[str], version: int) -> set[str]:
         stems.update(paths)
 
     def lies_in_mask_folder(path: str) -> bool:
-        return not _MASK_FOLDERS.isdisjoint(path.casefold().split("/")[:-1])
+        return by_folder and not _MASK_FOLDERS.isdisjoint(path.casefold().split("/")[:-1])
 
     def lies_beside_scan(path: str) -> bool:
         stem = re.sub(r"\.\w+$", "", path)

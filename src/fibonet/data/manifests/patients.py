@@ -1,10 +1,10 @@
-"""Whose each scan is, by folder names, file names and headers. A header's id goes no further than this."""
+"""Whose each scan is, by file names and headers. A header's id goes no further than this."""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
 import numpy as np
 
@@ -17,36 +17,6 @@ from fibonet.readers.volume_names import LABEL_FOLDER, home_of, is_mask, patient
 # An anonymiser's constant has more studies than a patient would.
 _USUAL_VISITS, _MOST_VISITS = 4, 60
 _PLACEHOLDER = re.compile(r"[\W0x_]*|anon[a-z]*|unknown|none|n/?a|null|patient(.?id)?|removed|de-?identified")
-_PLANE_OR_SEQUENCE = re.compile(
-    r"((ax|axial|tra|transverse|cor|coronal|sag|sagg?itt?al|t[12](w|c|ce|gd|n|f)?|flair|dwi|adc|swi)[\W_]*)+",
-    re.IGNORECASE,
-)
-
-
-def folder_patients(root: Path, labels: list[str], subfolders: list[list[str]], certain: bool) -> list[str]:
-    """Each scan's patient, from the folders between its class and its file; '' where there is none.
-
-    Taking other folders for patients would put every real patient in every part of the split, and call
-    it leak-free. So unless the user is `certain`, planes and sequences are skipped and doubt is an error.
-    """
-    while True:
-        names = [folded(parts[0]) if parts else "" for parts in subfolders]
-        distinct = set(names) - {""}
-        if certain or not distinct:
-            return names
-        if not all(map(_PLANE_OR_SEQUENCE.fullmatch, distinct)):
-            break
-        subfolders = [parts[1:] for parts in subfolders]
-
-    classes = Counter(name for name, _ in set(zip(names, labels, strict=True)))
-    shared_words = {name for name in distinct if classes[name] > 1 and not re.search(r"\d", name)}
-    if sum(name in shared_words for name in names) > len(names) / 2:
-        raise FibonetError(
-            f"{root}: the classes would be {some(sorted(set(labels)), 3)}, and they share the subfolders "
-            f"{some(sorted(shared_words), 3)}. If those are the real classes, use a CSV manifest. "
-            "Otherwise set --data.patient_folders true if they are patients, or false if not."
-        )
-    return names
 
 
 def with_pattern_patients(scans: list[Scan], pattern: str) -> list[Scan]:
@@ -108,9 +78,10 @@ def with_subjects(
 
 def with_header_patients(
     scans: Sequence[Scan], ids: Mapping[str, Sequence[str]]
-) -> tuple[list[Scan], list[str]]:
-    """Scans share a patient if they did before, or if they share a trusted id; and notes.
+) -> tuple[list[Scan], list[str], bool]:
+    """Scans share a patient if they did before, or if they share a trusted id.
 
+    Also returns notes, and whether any id is trusted.
     `ids` has, by path, the patient's id, and then those that stand in for it, such as the study's.
     """
     labels: dict[tuple[int, str], set[str]] = defaultdict(set)
@@ -120,7 +91,7 @@ def with_header_patients(
             labels[key].add(scan.label)
             studies[key].update(ids[scan.path][1:2])
     if not labels:
-        return list(scans), []
+        return list(scans), [], False
     rivals, all_studies = Counter(rank for rank, _ in labels), len(set().union(*studies.values()))
 
     def is_trusted(key: tuple[int, str]) -> bool:
@@ -150,7 +121,7 @@ def with_header_patients(
         replace(scan, patient=f"patient {person + 1}") if key or scan.patient else scan
         for scan, key, person in zip(scans, keys, people.tolist(), strict=True)
     ]
-    return numbered, notes
+    return numbered, notes, any(keys)
 
 
 def _subjects(files: Sequence[PurePosixPath]) -> dict[PurePosixPath, str]:

@@ -10,13 +10,12 @@ from tqdm import tqdm
 
 from fibonet.data.contents import whole_files, with_array_masks
 from fibonet.data.manifests.manifest import Manifest, Scan, tidied
-from fibonet.data.manifests.masks import is_bare_mask, unused_masks_notes, with_masks, without_misfits
 from fibonet.data.manifests.patients import with_header_patients, with_subjects
 from fibonet.errors import FibonetError, some
 from fibonet.readers.base import NotOneVolume, UnreadableImage
-from fibonet.readers.files import Survey, list_files, passed_over, survey_files
-from fibonet.readers.formats import may_be_slice, volume_suffix
-from fibonet.readers.reading import MASK, describe_unreadable, file_and_part, read_stack, slice_name
+from fibonet.readers.files import Survey, passed_over, survey_files
+from fibonet.readers.formats import may_be_slice
+from fibonet.readers.reading import MASK, describe_unreadable, read_stack, slice_name
 from fibonet.readers.sources import require_one_orientation
 
 SliceRule = Literal["tumour", "central", "all"]
@@ -50,13 +49,9 @@ class Slicing:
         )
 
 
-def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
-    """With `listed`, the scans are a manifest's rows: each file is wanted, and a folder is a series."""
+def sliced(manifest: Manifest, slicing: Slicing, picked: set[str]) -> Manifest:
+    """The `picked` files have rows of their own in a manifest, so each is wanted."""
     folder = manifest.folder
-    picked = {scan.path for scan in manifest.scans} if listed else set()
-    if listed:
-        files = [scan for row in manifest.scans for scan in _files_of(row, folder, slicing.version)]
-        manifest = _with_bare_masks(replace(manifest, scans=files), picked, slicing.version)
     manifest = whole_files(manifest, picked, slicing.version)
     names = {folder / scan.path: scan.path for scan in manifest.scans}
     survey = survey_files(names, slicing.version, {file for file, name in names.items() if name in picked})
@@ -99,44 +94,26 @@ def sliced(manifest: Manifest, slicing: Slicing, listed: bool) -> Manifest:
         )
     if whole or any("#" in scan.path for scan in slices):
         notes.append(f"Slices of volumes: {slicing.describe()}.")
-    slices, doubts = with_header_patients(slices, ids)
+    origins, guessed = [manifest.patients_from], manifest.patients_guessed
+    if any(not scan.patient for scan in manifest.scans if scan.path in volumes):
+        origins.append("the names of the volumes")
+        guessed = guessed or not manifest.patients_from
+    slices, doubts, has_ids = with_header_patients(slices, ids)
+    if has_ids:
+        origins.append("the DICOM headers" if survey.headers else "the .mat files")
     notes += doubts + passed_over(empty, "that are reports, localisers, screenshots, blank or 4D")
     notes += survey.notes(names)
     if survey.headers and slicing.version == 1:
         notes.append("DICOM files are read as by the release that began this run: unturned, and with scouts.")
     if misfits:
         notes.append(f"Used without the mask beside them, which has another shape: {some(misfits, 3)}.")
-    return replace(manifest, scans=tidied(slices), notes=manifest.notes + notes)
-
-
-def _files_of(scan: Scan, folder: Path, version: int) -> list[Scan]:
-    file, part = file_and_part(str(folder / scan.path))
-    if part.isdigit() and volume_suffix(scan.mask) and volume_suffix(file):
-        # One slice of a volume, with the whole volume's mask.
-        return [replace(scan, mask=f"{scan.mask}#{part}")]
-    if not (folder / scan.path).is_dir():
-        return [scan]
-    if not (names := list_files(folder / scan.path, version).images):
-        raise FibonetError(f"{folder / scan.path} has no scans. Remove its row from the manifest.")
-    # One folder is one subject, whatever its headers say.
-    return [replace(scan, path=f"{scan.path}/{name}", patient=scan.patient or scan.path) for name in names]
-
-
-def _with_bare_masks(manifest: Manifest, picked: set[str], version: int) -> Manifest:
-    """A `mask.png` in a folder that a row names is no scan, unless it has a row too."""
-    masks = {
-        scan.path for scan in manifest.scans if scan.path not in picked and is_bare_mask(scan.path, version)
-    }
-    if not masks:
-        return manifest
-    scans = [scan for scan in manifest.scans if scan.path not in masks]
-    # A row's mask wins over one that is found by name.
-    by_name = [found for scan, found in zip(scans, with_masks(scans, masks), strict=True) if not scan.mask]
-    fitting = without_misfits(Manifest(manifest.folder, by_name), version)
-    paired = {scan.path: scan.mask for scan in fitting.scans}
-    notes = [*manifest.notes, *unused_masks_notes(masks, scans + by_name), *fitting.notes]
-    scans = [replace(scan, mask=scan.mask or paired[scan.path]) for scan in scans]
-    return replace(manifest, scans=scans, notes=notes)
+    return replace(
+        manifest,
+        scans=tidied(slices),
+        notes=manifest.notes + notes,
+        patients_from=" and ".join(filter(None, origins)),
+        patients_guessed=guessed and not has_ids,
+    )
 
 
 def _slices_of(

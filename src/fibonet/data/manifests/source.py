@@ -1,23 +1,29 @@
 """From a user's data settings to a manifest."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from fibonet.data.manifests import catalogue
-from fibonet.data.manifests.folders import read_layout
-from fibonet.data.manifests.manifest import Manifest, Scan, split_named
+from fibonet.data.manifests.columns import is_header
+from fibonet.data.manifests.labelling import Labelling
+from fibonet.data.manifests.listed import listed_files
+from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.masks import without_empty_masks, without_misfits
 from fibonet.data.manifests.patients import with_pattern_patients
 from fibonet.data.manifests.slicing import SliceRule, Slicing, sliced
-from fibonet.data.manifests.table import read_manifest_file
+from fibonet.data.manifests.table import is_manifest, read_manifest
 from fibonet.data.phantoms import cached_phantoms
 from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError
 from fibonet.readers.archives import is_archive, unpacked
 from fibonet.readers.files import Listing, list_files
-from fibonet.readers.formats import holds_its_label
+from fibonet.tables import read_sheets
 
 NAMES = (*catalogue.KNOWN_SETS, "phantoms")
+# As `data.table`, it passes over the tables in a folder.
+NO_TABLE = "none"
 
 
 @dataclass(frozen=True)
@@ -36,26 +42,41 @@ class Source:
     central_share: float = 0.4
     version: int = VERSION
     healthy: list[str] | None = None
+    table: str | None = None
+    label_column: str | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.central_share <= 1:
             raise FibonetError("data.central_share must be above 0, and at most 1.")
 
     def load(self) -> Manifest:
-        root = self._locate()
-        table, listing = (root, Listing()) if root.is_file() else _look_into(root)
-        manifest = read_manifest_file(table) if table else self._read_folder(root, listing)
-        return self.completed(manifest, listed=bool(table))
+        """A run of version 1 knows its scans by path and label, so it reads a layout as it did then."""
+        if self.version == 1 and not (self.table or self.label_column):
+            with suppress(FibonetError):
+                return self._load(1)
+        return self.load_as_new()
 
-    def completed(self, manifest: Manifest, listed: bool = False) -> Manifest:
-        """With the pattern's patients, and with volumes as their slices."""
+    def load_as_new(self) -> Manifest:
+        """By today's rules for layouts, as suits data that a run was not trained on."""
+        return self._load(VERSION)
+
+    def moved_to(self, root: str) -> Source:
+        """A table that lay within the data has moved with it."""
+        if self.root and self.table and Path(self.table).is_relative_to(self.root):
+            moved = Path(root).expanduser() / Path(self.table).relative_to(self.root)
+            return replace(self, root=root, table=str(moved) if moved.is_file() else self.table)
+        return replace(self, root=root)
+
+    def completed(self, manifest: Manifest, picked: Collection[str] = ()) -> Manifest:
+        """With the pattern's patients, and with volumes as their slices. A manifest's rows are `picked`."""
         scans = manifest.scans
         if self.name == "brain-15":
             scans = [replace(scan, label=catalogue.without_sequence(scan.label)) for scan in scans]
         if self.patient_pattern:
             scans = with_pattern_patients(scans, self.patient_pattern)
+            manifest = replace(manifest, patients_from="data.patient_pattern", patients_guessed=False)
         manifest = replace(manifest, scans=scans, synthetic=not self.root and self.name == "phantoms")
-        manifest = sliced(manifest, Slicing(self.slices, self.central_share, self.version), listed)
+        manifest = sliced(manifest, Slicing(self.slices, self.central_share, self.version), set(picked))
         return manifest if self.version == 1 else self.with_true_labels(manifest)
 
     def with_true_labels(self, manifest: Manifest) -> Manifest:
@@ -70,12 +91,10 @@ class Source:
     def _locate(self) -> Path:
         if self.name is not None and self.name not in NAMES:
             raise FibonetError(f"data.name {self.name!r} is unknown. Choose from {', '.join(NAMES)}.")
-        if self.root:
-            root = Path(self.root).expanduser()
+        if given := self.root or (None if self.name or self.table == NO_TABLE else self.table):
+            root = Path(given).expanduser()
             if not root.exists():
-                raise FibonetError(
-                    f"{root} does not exist. Point --data.root at a folder, a zip or a CSV manifest."
-                )
+                raise FibonetError(f"{root} does not exist. Point --data.root at a folder, a zip or a table.")
             return unpacked(root) if is_archive(root) else root
         if self.name is None:
             raise FibonetError(
@@ -83,23 +102,46 @@ class Source:
             )
         return cached_phantoms() if self.name == "phantoms" else catalogue.fetch(self.name)
 
-    def _read_folder(self, root: Path, listing: Listing) -> Manifest:
-        if listing.images and all(map(holds_its_label, listing.images)):
-            return Manifest(root, [Scan(path, "", split=_split_of(path)) for path in listing.images])
-        # A pattern wins over the folders.
-        patient_folders = False if self.patient_pattern else self.patient_folders
-        return without_misfits(read_layout(root, listing, patient_folders, self.version), self.version)
+    def _load(self, rules: int) -> Manifest:
+        root = self._locate()
+        table, listing = self._table_in(root, rules)
+        sheets = read_sheets(table, is_header) if table else []
+        # A table that is given beside a root is about that root's files, wherever its paths lead.
+        is_alone = root.is_file() or not self.table
+        if is_alone and len(manifests := list(filter(is_manifest, sheets))) == 1:
+            manifest = read_manifest(manifests[0], self.label_column, rules)
+            return self.completed(listed_files(manifest, rules), {scan.path for scan in manifest.scans})
+        folder = table.parent if table and is_alone else root
+        labelling = Labelling(
+            folder,
+            listing if listing and folder == root else list_files(folder, rules),
+            self.label_column,
+            self.patient_folders,
+            bool(self.patient_pattern),
+            rules,
+        )
+        manifest = labelling.by_table(sheets) if table else labelling.by_content(rules > 1 and not self.table)
+        return self.completed(without_misfits(manifest, self.version))
+
+    def _table_in(self, root: Path, rules: int) -> tuple[Path | None, Listing | None]:
+        """The given table or the folder's manifest; and the files, if they had to be listed."""
+        if root.is_file():
+            if self.table and Path(self.table).expanduser().resolve() != root.resolve():
+                raise FibonetError(f"{root} is a table already. With data.table, give a folder as data.root.")
+            return root, None
+        if not self.table:
+            return _look_into(root, rules)
+        if self.table.casefold() == NO_TABLE:
+            return None, None
+        file = Path(self.table).expanduser()
+        return root / file if (root / file).is_file() and not file.is_file() else file, None
 
 
-def _split_of(path: str) -> str:
-    return next(filter(None, map(split_named, path.split("/")[:-1])), "")
-
-
-def _look_into(root: Path) -> tuple[Path | None, Listing]:
+def _look_into(root: Path, version: int) -> tuple[Path | None, Listing | None]:
     """A folder's own manifest, which may know patients that its folders would lose; or else its files."""
     if tables := [path for path in root.iterdir() if path.name.casefold() == "manifest.csv"]:
-        return tables[0], Listing()
-    listing = list_files(root)
+        return tables[0], None
+    listing = list_files(root, version)
     inner = [path for path in listing.others if PurePosixPath(path).name.casefold() == "manifest.csv"]
     covers_all = len(inner) == 1 and all(
         path.startswith(inner[0].rpartition("/")[0]) for path in listing.images

@@ -1,56 +1,89 @@
-"""A CSV manifest: path and label, and optionally patient, split and mask."""
+"""A manifest: a table whose rows give each scan's own path, with its label, patient, split and mask."""
 
 import os
 import posixpath
 from itertools import islice
 from pathlib import Path
 
+from fibonet.data.manifests.columns import (
+    column_for,
+    describe_choices,
+    label_choices,
+    path_columns,
+    unused_columns_notes,
+)
+from fibonet.data.manifests.ids import MISSING, given, spelt_alike
 from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_named, tidied
+from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError, some
+from fibonet.readers.files import passed_over
 from fibonet.readers.reading import file_and_part
-from fibonet.tables import Table, read_table
+from fibonet.tables import Sheet
 
-_PEOPLE = ("patient", "pat", "subject", "subj", "case", "participant")
-_ID_WORDS = ("", "s", "id", "uid", "no", "nr", "num", "number", "name", "code", "key")
-_COLUMNS = {
-    "path": {"file", "filename", "filepath", "image", "imagepath", "imagefile", "imagename", "imgpath"},
-    "label": {"labels", "class", "classname", "category", "diagnosis"},
-    "patient": {"pid", "mrn", *(who + what for who in _PEOPLE for what in _ID_WORDS)},
-    "split": {"set", "subset", "partition"},
-    "mask": {"maskpath", "maskfile"},
-}
-_MISSING = {"na", "n/a", "#n/a", "nan", "null"}
-# These could be classes, but not patients.
-_NOT_GIVEN = {*_MISSING, "", "-", "?", "none", "unknown"}
 # Up to so many are left for reading to report, so that `audit` can list them and examine the rest.
 _MOST_MISSING = 1000
 
 
-def read_manifest_file(file: Path) -> Manifest:
-    table = read_table(file, _COLUMNS, required=("path", "label"))
-    _require_files(table, file)
-    _adopt_split_column(table, file)
+def is_manifest(sheet: Sheet) -> bool:
+    """Whether it has a column of paths that lead somewhere from its folder."""
+    names = path_columns(sheet.columns)
+    return bool(names) and any(cell and _exists(sheet, cell) for cell in sheet.columns[names[0]])
+
+
+def read_manifest(sheet: Sheet, label_column: str | None = None, version: int = VERSION) -> Manifest:
+    """Version 1 takes labels and patients as they are spelt."""
+    file, columns = sheet.file, sheet.columns
+    roles = {role: column_for(role, columns, file) for role in ("path", "patient", "split", "mask")}
+    if len(choices := label_choices(columns, roles.values(), label_column)) != 1:
+        raise FibonetError(describe_choices(file, columns, choices, label_column))
+    (choice,) = choices
+    paths, patients, splits, masks = (
+        columns.get(name or "", [""] * len(sheet.lines)) for name in roles.values()
+    )
+    require_files(sheet)
+    labels, patients = choice.labels(columns), list(map(given, patients))
+    if version == 1:
+        labels = ["" if folded(cell) in MISSING else cell for cell in columns[choice.names[0]]]
+    else:
+        patients = spelt_alike(patients)
+
     scans: dict[str, Scan] = {}
-    for line, row in table.rows.items():
-        if folded(row["label"]) in _MISSING:
-            raise FibonetError(
-                f"{file}, line {line}: the label is {row['label']}. Fill it in or remove the row."
-            )
-        patient, mask = (_given(row.get(column, "")) for column in ("patient", "mask"))
+    unlabelled = []
+    for row, line in enumerate(sheet.lines):
+        if not paths[row]:
+            raise FibonetError(f"{file}, line {line}: no path. Fill it in or remove the row.")
+        if not labels[row]:
+            if not label_column and len(choice.names) == 1:
+                cell = columns[choice.names[0]][row]
+                raise FibonetError(
+                    f"{file}, line {line}: {f'the label is {cell}' if cell else 'no label'}. Fill it in, or "
+                    f"leave such rows out with --data.label_column {str(choice)!r}."
+                )
+            unlabelled.append(paths[row])
+            continue
         scan = Scan(
-            path=_relative(row["path"], file.parent),
-            label=row["label"],
-            patient=patient,
-            split=parse_split(row["split"], file, line) if "split" in row else "",
-            mask=mask and _relative(mask, file.parent),
+            path=relative(paths[row], file.parent),
+            label=labels[row],
+            patient=patients[row],
+            split=parse_split(splits[row], file, line) if roles["split"] else "",
+            mask=given(masks[row]) and relative(masks[row], file.parent),
         )
         if scans.setdefault(scan.path, scan) != scan:
             raise FibonetError(
                 f"{file}, line {line}: {scan.path} is listed twice, differently. Keep one row."
             )
-    unused = [name for name in table.others if name]
-    notes = [f"Columns of the manifest that are not used: {some(unused, 10)}."] if unused else []
-    return Manifest(file.parent, tidied(list(scans.values())), notes=notes)
+    if not scans:
+        raise FibonetError(f"{file} has no label in {choice}. Choose another --data.label_column.")
+    notes = passed_over(unlabelled, f"without a label in {file.name}")
+    notes += unused_columns_notes(columns, [*roles.values(), *choice.names], "the manifest")
+    origin = f"the column {roles['patient']!r} of {file.name}" if any(patients) else ""
+    return Manifest(
+        file.parent,
+        tidied(list(scans.values())),
+        notes=notes,
+        patients_from=origin,
+        labels_from=f"{str(choice)!r} in {file.name}",
+    )
 
 
 def parse_split(cell: str, file: Path, line: int) -> str:
@@ -59,47 +92,34 @@ def parse_split(cell: str, file: Path, line: int) -> str:
     raise FibonetError(f"{file}, line {line}: the split is {cell!r}. Write train, val, test or excluded.")
 
 
-def _require_files(table: Table, file: Path) -> None:
-    """Before any other work on the rows, and on plain strings: a million `Path`s take many seconds."""
-    folder = os.fspath(file.parent)
-    paths = (os.path.join(folder, _normalised(row["path"])) for row in table.rows.values())  # noqa: PTH118
-    missing = (path for path in paths if not os.access(file_and_part(path)[0], os.F_OK))
-    examples = list(islice(missing, 3))
-    count, total = len(examples) + sum(1 for _ in missing), len(table.rows)
+def require_files(sheet: Sheet) -> None:
+    """Of a table that has a column of paths."""
+    missing = (cell for cell in sheet.columns[path_columns(sheet.columns)[0]] if not _exists(sheet, cell))
+    examples = [sheet.file.parent / _normalised(cell) for cell in islice(missing, 3)]
+    count, total = len(examples) + sum(1 for _ in missing), len(sheet.lines)
     if count == total:
-        fault = f"None of the images in {file} exists ({total:,} rows)"
+        fault = f"None of the images in {sheet.file} exists ({total:,} rows)"
     elif count > _MOST_MISSING:
-        fault = f"{count:,} of the {total:,} images in {file} do not exist"
+        fault = f"{count:,} of the {total:,} images in {sheet.file} do not exist"
     else:
         return
     raise FibonetError(
-        f"{fault}, such as {some(map(Path, examples))}. "
+        f"{fault}, such as {some(examples)}. "
         "Write paths relative to the manifest's folder, or absolute, and remove the rows of lost files."
     )
 
 
-def _adopt_split_column(table: Table, file: Path) -> None:
-    """Know the split column by its content under any name, or the user's test images would be trained on."""
-    if "split" in next(iter(table.rows.values())):
-        return
-    parts = {name: set(map(split_named, set(cells.values()))) for name, cells in table.others.items()}
-    names = [name for name in parts if "train" in parts[name] and parts[name] & {"val", "test"}]
-    if len(names) > 1:
-        raise FibonetError(f"{file}: {some(names)} could each be the split. Name one 'split'.")
-    for name in names:
-        for line, cell in table.others.pop(name).items():
-            table.rows[line]["split"] = cell
-
-
-def _given(cell: str) -> str:
-    return "" if folded(cell) in _NOT_GIVEN else cell
+def _exists(sheet: Sheet, cell: str) -> bool:
+    # On plain strings: a million `Path`s take many seconds.
+    path = os.path.join(os.path.dirname(sheet.file), _normalised(cell))  # noqa: PTH118, PTH120
+    return os.access(file_and_part(path)[0], os.F_OK)
 
 
 def _normalised(cell: str) -> str:
     return posixpath.normpath(cell.replace("\\", "/").replace("\0", ""))
 
 
-def _relative(cell: str, folder: Path) -> str:
+def relative(cell: str, folder: Path) -> str:
     path = _normalised(cell)
     if Path(path).is_absolute() and Path(path).drive == folder.drive:
         return Path(
