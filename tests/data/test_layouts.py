@@ -365,6 +365,13 @@ def test_patient_folders_are_no_classes(put, name):
     assert len(load(root, patient_folders=False).classes) == 10
 
 
+def test_a_table_of_files_outweighs_folders_that_are_no_diagnoses(put):
+    names = ["Silva", "Meier", "Kaya", "Li"]
+    fill(put, names, 2)
+    rows = [(f"{name}/{n}.png", THREE[place % 2]) for place, name in enumerate(names) for n in range(2)]
+    assert counts(load(put("t.csv", [("file", "label"), *rows]))) == {"glioma": 4, "meningioma": 4}
+
+
 def test_numbered_classes_are_no_patients(put):
     assert len(load(fill(put, map(str, range(10)), 1)).classes) == 10
 

@@ -193,19 +193,16 @@ def _overrules(table: LabelTable, folders: Manifest) -> bool:
     if table.matches[0].way.is_folder and len(table.matches[0].groups) == len(covered) and not are_diagnoses:
         # Each folder has a row: of a patient, or of a class, with its number or its description.
         return mostly(has_number, names) or len(names) > _FEW_CLASSES or says_person(table.key)
-    if 2 * len(table.paths) < len(classes) or any(_follows(labels, classes) for labels in readings):
+    # The table may merge classes that are plainly such, as into tumour and healthy.
+    agrees = any(
+        _follows(labels, classes) and (are_diagnoses or _follows(classes, labels)) for labels in readings
+    )
+    if agrees or 2 * len(table.paths) < len(classes):
         return False
     is_evident = table.choices[0].is_evident
-    if not are_diagnoses and (
-        (is_series(names) and all(map(words_of, names)))
-        or len(covered) == 1
-        or all(map(is_plane_or_sequence, names))
-        or (
-            is_evident
-            and mostly(says_diagnosis, set(readings[0].values()))
-            and not _follows(classes, readings[0])
-        )
-    ):
+    are_batches = (is_series(names) and all(map(words_of, names))) or all(map(is_plane_or_sequence, names))
+    has_diagnoses = is_evident and mostly(says_diagnosis, set(readings[0].values()))
+    if not are_diagnoses and (are_batches or has_diagnoses or len(covered) == 1):
         return True
     if is_evident:
         column, values = str(table.choices[0]), sorted(set(readings[0].values()))

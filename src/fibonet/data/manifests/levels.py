@@ -29,7 +29,7 @@ Folders = dict[str, tuple[str, ...]]
 
 _FEWEST_PATIENTS = 5
 _MANY_SCANS = 8
-_MOST_VERSIONS = 12
+_MOST_KINDS = 12
 
 
 def telling_folders(path: str) -> tuple[str, ...]:
@@ -115,7 +115,7 @@ def _parents_of_kinds(root: Path, folders: Folders) -> set[str]:
         if len(names) < 2 or 2 * below[""] > below.total() or mostly(lambda n: homes[folded(n)] > 1, names):
             continue
         # `glioma_017` and `glioma_018` are patients, and `grade 2` and `grade 3` are not.
-        if is_series(names) and not mostly(says_numbered_class, names):
+        if is_series(names) and (len(names) > _MOST_KINDS or not mostly(says_numbered_class, names)):
             continue
         if mostly(says_diagnosis, names):
             parents.add(top)
@@ -152,13 +152,12 @@ def _no_patients(root: Path, folders: Folders, names: Mapping[str, str]) -> set[
         return set()
     if mostly(says_altered, distinct) or (len(distinct) == 1 and shared):
         return distinct
-    is_everywhere = len({(names[path], parts[0]) for path, parts in folders.items()}) == len(distinct) * len(
-        classes
-    )
+    subfolders = {(names[path], parts[0]) for path, parts in folders.items()}
+    is_everywhere = len(subfolders) == len(distinct) * len(classes)
     is_big = sizes.total() >= _MANY_SCANS * len(distinct) * len(classes)
     # Patients too may be numbered anew in each class, but then without a word.
     if shared and is_everywhere and is_big and is_series(distinct) and all(map(words_of, distinct)):
-        return set() if len(distinct) > _MOST_VERSIONS or mostly(says_diagnosis, distinct) else distinct
+        return set() if len(distinct) > _MOST_KINDS or mostly(says_diagnosis, distinct) else distinct
     if not _are_few_and_big(distinct, sizes.total()):
         return set()
     if 2 * sum(sizes[name] for name in shared) <= sizes.total():
