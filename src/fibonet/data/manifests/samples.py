@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fibonet.data.grouping.copies import copy_pairs
-from fibonet.data.preprocessing import thumbnail
+from fibonet.data.grouping.copies import copies_across
+from fibonet.data.grouping.previews import Previews
+from fibonet.data.preprocessing import preview
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.formats import volume_suffix
 from fibonet.readers.pictures import decode_grey
@@ -24,13 +25,12 @@ _NOISE = range(32)
 def share_copied(folder: Path, paths: Sequence[str], sources: Sequence[str]) -> float:
     """The share of a sample of `paths` that are copies of `sources`. Of very many sources, it may be low."""
     ours, theirs = (
-        [pixels for _, pixels in Reader([folder / _first_slice(p) for p in some], thumbnail, "Comparing")]
+        [found for _, found in Reader([folder / _first_slice(p) for p in some], preview, "Comparing")]
         for some in (_sample(paths, _SAMPLE), _sample(sources, _MOST_SOURCES))
     )
     if not (ours and theirs):
         return 0
-    copied = {row for rows, _, _ in copy_pairs(np.stack(ours), np.stack(theirs)) for row in rows.tolist()}
-    return len(copied) / len(ours)
+    return float(np.mean(copies_across(Previews(ours), Previews(theirs))[0] >= 0))
 
 
 def look_like_masks(folder: Path, paths: Iterable[str]) -> bool:
