@@ -62,7 +62,7 @@ def test_a_run_of_version_1_finds_its_split_in_a_layout_that_is_now_read_otherwi
     folders = ("Tumor/glioma", "Tumor/meningioma", "Normal")
     root = make_tree(*(f"{folder}/{n}.png" for folder in folders for n in range(8)))
     data = ScanDataModule(root, image_size=32, split="random")
-    data.adopt_version(1)
+    data.adopt_version(1, grouping=2)
     stored = data.record.to_plain()
     for name in ("table", "label_column", "version"):
         del stored["source"][name]
