@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
 
-    manifest = Source(options.root, slices="all").load()
+    manifest = Source(options.root, slices="all", label_column=options.label_column).load()
     scans = [picture(read_slice(file), options.size) for file in manifest.files]
     count, kinds = len(scans), alterations(options.size)
     alter: list[Callable[..., dict[str, Pixels]]] = [A.Compose(k, seed=options.seed) for k in kinds.values()]

@@ -19,6 +19,7 @@ from fibonet.data.grouping.copies import find_copies
 from fibonet.data.grouping.false_patients import with_believable_patients
 from fibonet.data.grouping.groups import find_groups
 from fibonet.data.grouping.similarity import Indices
+from fibonet.data.manifests.summary import understood
 from fibonet.errors import some
 from fibonet.evaluation.wording import number
 
@@ -47,6 +48,7 @@ def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict
         },
         "images": len(inventory.scans),
         "classes": dict(sorted(Counter(scan.label for scan in inventory.scans if scan.label).items())),
+        "understood": understood(inventory.manifest),
         "notes": inventory.manifest.notes,
         "unreadable": inventory.unreadable,
         "files": _describe_files(inventory),
@@ -62,20 +64,15 @@ def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict
 
 
 def in_sentences(findings: Mapping[str, Any]) -> list[str]:
-    classes, copies, groups = findings["classes"], findings["copies"], findings["groups"]
-    lines = [
-        f"{findings['images']:,} images in {len(classes)} classes; the smallest has "
-        f"{min(classes.values()):,} and the largest {max(classes.values()):,}."
-        if classes
-        else f"{findings['images']:,} images without classes."
-    ]
+    copies, groups = findings["copies"], findings["groups"]
+    lines = list(findings["understood"])
     if unreadable := findings["unreadable"]:
-        lines.append(f"{len(unreadable):,} more cannot be read: {some(unreadable, 3)}.")
+        lines.append(f"{len(unreadable):,} more file(s) cannot be read: {some(unreadable, 3)}.")
     for kind, fault in (("misnamed", "have another format than their name says"), ("blank", "are blank")):
         if paths := findings["files"][kind]:
             lines.append(f"{len(paths):,} file(s) {fault}: {some(paths, 3)}.")
     lines.append(
-        f"{copies['distinct_images']:,} are distinct. The rest are {copies['exact']:,} exact, "
+        f"{copies['distinct_images']:,} images are distinct. The rest are {copies['exact']:,} exact, "
         f"{copies['near']:,} near and {copies['flipped_or_turned']:,} flipped or turned copies, and "
         f"{copies['altered']:,} altered copies or closely neighbouring slices."
     )
@@ -118,7 +115,7 @@ def in_sentences(findings: Mapping[str, Any]) -> list[str]:
             f"{number(patients['pair_precision'])} and a recall of {number(patients['pair_recall'])}"
             + ("." if removed is None else f", and remove {removed:.0%} of the matcher's inflation.")
         )
-    return lines + findings["notes"]
+    return lines
 
 
 def _describe_files(inventory: Inventory) -> dict[str, Any]:

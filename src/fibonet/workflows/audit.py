@@ -1,6 +1,5 @@
 """`audit`: copies, label conflicts, groups and shortcuts of a data set."""
 
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,12 +12,9 @@ from fibonet.auditing.report import render_audit
 from fibonet.data.manifests.folders import NoClassFolders, UnclearLabels
 from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.data.manifests.source import Source
-from fibonet.data.manifests.summary import understood
 from fibonet.readers.files import list_files
 from fibonet.storage import PathLike, as_paths, require_free, require_outside, write_json, write_text
 from fibonet.tables import write_table
-
-log = logging.getLogger(__name__)
 
 _FILES = ("groups.csv", "report.html", "audit.json")
 
@@ -43,8 +39,6 @@ def audit(
     source = Source(os.fspath(root), name, patient_pattern, patient_folders)
     source = replace(source, table=os.fspath(table) if table else None, label_column=label_column)
     manifest = _labelled_or_not(source, NoClassFolders)
-    for line in understood(manifest):
-        log.info("%s", line)
     # The labels of a second set do not matter.
     other_manifests = {
         path: _labelled_or_not(Source(path, patient_folders=False), UnclearLabels) for path in other_roots
