@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -101,10 +102,13 @@ def is_table(name: str) -> bool:
     return name.casefold().endswith((".csv", ".tsv", *_JSON_LINES, *_WORKBOOKS))
 
 
-def read_sheets(path: Path, is_header: Callable[[Sequence[str]], bool]) -> list[Sheet]:
+def read_sheets(
+    path: Path, is_header: Callable[[Sequence[str]], bool], is_western: bool = False
+) -> list[Sheet]:
     """Every column of a CSV, TSV or JSON Lines file, or of each sheet of a workbook.
 
     The header is the first row that passes `is_header`, or else the first that is about as full as the rest.
+    With `is_western`, text that is not Unicode is always Windows-1252.
     """
     suffix = path.suffix.casefold()
     if suffix in _WORKBOOKS:
@@ -112,7 +116,7 @@ def read_sheets(path: Path, is_header: Callable[[Sequence[str]], bool]) -> list[
     elif suffix in (*_JSON_LINES, ".json"):
         grids = [_json_rows(path)]
     else:
-        text = read_text(path)
+        text = read_text(path) if is_western else _in_own_script(read_text(path), path)
         grids = [list(_csv_rows(path, text, *_guess_header(text, is_header)))]
     if not (sheets := [_sheet(path, rows) for rows in grids if len(rows) > 1]):
         raise FibonetError(f"{path} has no rows below a header. Add a row for each scan or patient.")
@@ -134,6 +138,19 @@ def read_text(path: Path) -> str:
     _require_size(path)
     # By a byte-order mark, else as UTF-8, else as Windows saves. A guess by statistics misreads short names.
     return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+
+
+def _in_own_script(text: str, path: Path) -> str:
+    """Excel saves Russian and Chinese in other code pages, which read as long runs of accented letters."""
+    runs = [run for run in re.findall(r"[\xa1-\xff]{4,}", text) if len(set(run)) > 2]
+    if not runs or runs[0].encode("cp1252") not in (content := path.read_bytes()):
+        return text
+    words = {run.encode("cp1252").decode("cp1251") for run in runs}
+    # Chinese, read as Russian, mixes signs and letter cases.
+    russian = [w for w in words if w.isalpha() and (w[1:].islower() or w.isupper())]
+    with suppress(UnicodeError):
+        return content.decode("cp1251" if len(russian) > 0.7 * len(words) else "gb18030")
+    return text
 
 
 def _require_size(path: Path) -> None:
@@ -246,6 +263,9 @@ def _json_rows(path: Path) -> list[Row]:
 
 
 def _as_text(value: object) -> str:
+    # Hugging Face exports an image as its path and its bytes.
+    if isinstance(value, dict) and "path" in value:
+        return _as_text(value["path"])
     if isinstance(value, list) and len(value) < 2:
         return _as_text(value[0]) if value else ""
     if isinstance(value, float) and value.is_integer():

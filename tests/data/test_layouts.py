@@ -102,12 +102,43 @@ def fill(put, folders, count=8):
         ["Tümör/Kötü/gliom", "Tümör/Kötü/metastaz", "Tümör/menenjiyom", "Sağlıklı"],
         ["1_Tumor/1_glioma", "1_Tumor/2_meningioma", "0_Normal"],
         ["Tumor/Grade 2", "Tumor/Grade 3", "Normal"],
+        ["Tumor/Benign/meningioma", "Tumor/Benign/pituitary", "Tumor/Malignant/glioma", "Normal"],
     ],
 )
 def test_kinds_within_a_class_are_classes(put, folders):
     manifest = load(fill(put, folders))
     assert counts(manifest) == {folder.split("/")[-1]: 8 for folder in folders}
     assert not patients(manifest)
+
+
+@pytest.mark.parametrize(
+    ("folders", "classes", "people"),
+    [
+        (["glioma", "sin tumor/IXI", "sin tumor/Kaggle"], ["glioma", "sin tumor"], 0),
+        (["glioma", "Normal/no_tumor"], ["Normal", "glioma"], 0),
+        (["glioma/glioma_A", "glioma/glioma_B", "normal/C1"], ["glioma", "normal"], 3),
+        (["a/a_part1", "a/a_part2", "b/b_part1"], ["a", "b"], 0),
+        (["glioma_512", "meningioma_512", "normal_512"], ["glioma_512", "meningioma_512", "normal_512"], 0),
+        (["axial/yes", "axial/no", "sagital/yes", "sagital/no"], ["no", "yes"], 0),
+        (["Data Latih/a", "Data Latih/b", "Data Uji/test set/a"], ["a", "b"], 0),
+    ],
+)
+def test_folders_that_are_no_classes(put, folders, classes, people):
+    manifest = load(fill(put, folders))
+    assert (manifest.classes, patients(manifest)) == (classes, people)
+
+
+def test_several_big_subfolders_of_unknown_names_are_unclear(put):
+    with pytest.raises(FibonetError, match="could be Guz, Zdrowy, or subfolders"):
+        load(fill(put, [*(f"Guz/{name}" for name in "ABCDE"), "Zdrowy"]))
+
+
+def test_plots_and_examples_are_no_class(put):
+    for n in range(10):
+        root = put(f"{THREE[n % 2]}/{n}.png", n)
+    np.save(root / "glioma/10.npy", pixels(10))
+    put("glioma/thumb.png"), put("Gráficos/loss.png"), put("Beispiele/1.png", 1)
+    assert counts(load(root)) == {"glioma": 6, "meningioma": 5}
 
 
 def test_kinds_below_translated_splits_keep_their_patients(put):
@@ -216,6 +247,13 @@ def test_masks_are_known_by_their_pixels(put, rows, scan, mask):
     assert {scan.path: scan.mask for scan in load(root).scans} == pairs
 
 
+def test_a_scan_with_white_margins_is_no_mask(put):
+    fill(put, ["a"], 3)
+    for n in range(3):
+        root = put(f"b/{n}.png", np.pad(pixels(n) // 4, ((0, 0), (6, 6)), constant_values=255))
+    assert counts(load(root)) == {"a": 3, "b": 3}
+
+
 @pytest.mark.parametrize("previews", ["previews/{n}.png", "{n}.png", "Vorschau/glioma/{n}.jpg"])
 def test_files_with_their_own_labels_outweigh_pictures(put, previews):
     for n in range(4):
@@ -239,6 +277,8 @@ def test_files_with_their_own_labels_outweigh_pictures(put, previews):
         ("cohort.csv", ("sujet", "lésion"), "S{n}", "coupes/S{n}_coupe_4.png"),
         ("list.txt", None, "lot{half}\\{n}.png", "lot{half}/{n}.png"),
         ("labels.csv", ("name", "kind"), "{n}.png", "part{half}/{n}.png"),
+        ("cases.csv", ("ID", "diagnosis"), "UCSF-PDGM-{n:03}", "v5_UCSF_PDGM_{n:04}_nifti/1.png"),
+        ("export.csv", ("image", "choice"), "/data/upload/17/s{n}.png", "images/s{n}.png"),
     ],
 )
 def test_a_table_names_its_scans_in_any_way(put, table, header, key, path):
@@ -260,6 +300,8 @@ def test_a_table_names_its_scans_in_any_way(put, table, header, key, path):
         ("_classes.csv", THREE, " 1", " 0"),
         ("one.jsonl", [f"label_{label}" for label in THREE], True, False),
         ("eins.xlsx", THREE, 1.0, 0.0),
+        ("uno.csv", THREE, "VERDADERO", "FALSO"),
+        ("ticks.csv", THREE, "x", ""),
     ],
 )
 def test_one_hot_columns(put, table, names, yes, no):
@@ -298,6 +340,50 @@ def test_other_columns_tell_files_of_one_name_apart(put):
     assert (counts(manifest), patients(manifest)) == ({"a": 4, "b": 8}, 4)
     with pytest.raises(FibonetError, match=r"line 2: 0.png could be P0/0.png or P1/0.png"):
         load(put("t.csv", [("file", "label"), *((row[0], row[2]) for row in rows)]))
+
+
+@pytest.mark.parametrize("settings", [{}, {"table": "cases.xlsx"}])
+def test_one_table_gives_the_patients_and_another_their_labels(put, settings):
+    fill(put, ["scans"], 8)
+    put("files.csv", [("file", "id_pasien"), *((f"{n}.png", n // 2) for n in range(8))])
+    root = put("cases.xlsx", [("Номер пациента", "diagnosis"), *((n, THREE[n // 2]) for n in range(4))])
+    manifest = load(root, **settings)
+    assert [scan.label for scan in manifest.scans] == ["glioma"] * 4 + ["meningioma"] * 4
+    assert patients(manifest) == 4
+
+
+def test_a_table_groups_a_few_folders_that_are_named_by_words(put):
+    fill(put, names := ["Rossi", "Verdi", "Neri", "Gallo"], 1)
+    root = put("t.csv", [("cognome", "diagnosi"), *((name, THREE[n % 2]) for n, name in enumerate(names))])
+    assert (counts(load(root)), patients(load(root))) == ({"glioma": 2, "meningioma": 2}, 4)
+
+
+def test_a_name_in_a_table_means_the_original(put):
+    fill(put, ["raw", "augmented"], 4)
+    manifest = load(put("t.csv", [("file", "label"), *((f"{n}.png", "ab"[n % 2]) for n in range(4))]))
+    assert [scan.path for scan in manifest.scans] == [f"raw/{n}.png" for n in range(4)]
+
+
+def test_a_manifest_of_checksums_leaves_the_labels_to_the_folders(put):
+    fill(put, "ab", 2)
+    rows = [(f"{label}/{n}.png", f"{label}{n}f") for label in "ab" for n in range(2)]
+    assert counts(load(put("manifest.csv", [("path", "md5"), *rows]))) == {"a": 2, "b": 2}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "labels"),
+    [("cp1251", ["Глиома", "норма"]), ("gbk", ["胶质瘤", "脑膜瘤"]), ("cp1252", ["não", "hipófise"])],
+)
+def test_a_table_in_a_code_page_of_windows(put, encoding, labels):
+    root = fill(put, ["x"], 2)
+    (root / "t.csv").write_text("file;label\nx/0.png;{}\nx/1.png;{}".format(*labels), encoding)
+    assert [scan.label for scan in load(root / "t.csv").scans] == labels
+
+
+def test_an_image_column_of_hugging_face(put):
+    fill(put, ["x"], 2)
+    rows = [({"path": f"x/{n}.png", "bytes": None}, n) for n in range(2)]
+    assert load(put("t.jsonl", [("image", "label"), *rows])).classes == ["0", "1"]
 
 
 def test_row_numbers_are_not_the_key(put):
@@ -380,6 +466,7 @@ def test_ids_as_spreadsheets_mangle_them(put):
     spellings = ["173", "173.0", "00173", "1.73E+02", "173,0", "'0173"]
     errors = ["#DIV/0!", "#REF!", "#¡VALOR!", "#WERT!", "#NV", "#N/D", "#¿NOMBRE?", "#SAYI/0!"]
     assert set(map(id_key, spellings)) == {"173"} and all(map(is_blank, errors))
+    assert {id_key(f"100{mark}173") for mark in ",\xa0'"} == {"100173"}
     distinct = ["1", "1.1", "1.10", "1.000", "1E3", "1000", "#1", "P1", "P01"]
     assert len(set(map(id_key, distinct))) == len(distinct) and not any(map(is_blank, distinct))
 

@@ -161,6 +161,13 @@ def test_an_npz_volume_holds_its_mask(tmp_path):
     assert read_slice(tmp_path / "ill/p1.npz#mask#004") == as_float_image(MASKS[3])
 
 
+@pytest.mark.parametrize("channel", [1, 3])
+def test_a_volume_may_have_one_channel_and_a_mask_in_another_language(channel, tmp_path):
+    np.save(placed(tmp_path / "ill/p1.npy"), np.expand_dims(SLICES, channel))
+    np.save(tmp_path / "ill/p1_mascara.npy", MASKS)
+    assert rows(tmp_path) == [(f"ill/p1.npy#00{n}", f"ill/p1_mascara.npy#00{n}") for n in (4, 5)]
+
+
 def test_an_array_is_no_mask_for_a_volume_that_is_stored_another_way_up(tmp_path):
     analyze(placed(tmp_path / "ill/p1.hdr"), SLICES)
     np.save(tmp_path / "ill/p1_mask.npy", MASKS[:, ::-1].T)

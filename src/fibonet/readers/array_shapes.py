@@ -29,10 +29,11 @@ def is_picture(shape: tuple[int, ...]) -> bool:
 
 
 def bare_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Without a batch of one in front, and without a slice's one channel."""
-    while len(shape) > 2 and shape[0] == 1:
-        shape = shape[1:]
-    return shape[:2] if shape[2:] == (1,) else shape
+    """Without a batch or a channel of one."""
+    while len(shape) > 2 and 1 in shape:
+        axis = shape.index(1)
+        shape = shape[:axis] + shape[axis + 1 :]
+    return shape
 
 
 def slice_axis(shape: tuple[int, ...]) -> int | None:

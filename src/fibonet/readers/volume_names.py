@@ -7,7 +7,18 @@ from fibonet.readers.formats import volume_suffix
 
 _ROLES = {
     "label": {"seg", "dseg", "segm", "segmentation", "otmulticlass", "label", "labels", "truth"},
-    "mask": {"mask", "brainmask", "roi"},
+    "mask": {
+        "mask",
+        "brainmask",
+        "roi",
+        "mascara",
+        "máscara",
+        "maschera",
+        "maske",
+        "masque",
+        "маска",
+        "掩膜",
+    },
     "scan": {"t1", "t1c", "t1ce", "t1gd", "t1n", "t1w", "t2", "t2f", "t2w", "t2star", "flair", "mprage"}
     | {"dwi", "dti", "adc", "swi", "asl"},
 }

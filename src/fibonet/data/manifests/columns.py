@@ -22,7 +22,10 @@ _ALIASES = {
     "split": {"set", "subset", "partition"},
     "mask": {"maskpath", "maskfile"},
 }
-_BITS = {"1": 1, "true": 1, "0": 0, "false": 0, "": 0}
+# A spreadsheet saves TRUE and FALSE in its user's language.
+_TRUE = "1|x|true|verdadero|verdadeiro|vero|vrai|wahr|benar|истина|yes|y|sim|sí|si|sì|oui|ja|ya|да|是"
+_FALSE = "0||false|falso|faux|falsch|salah|ложь|no|n|não|nao|non|nein|tidak|нет|否"
+_BITS = dict.fromkeys(_TRUE.split("|"), 1) | dict.fromkeys(_FALSE.split("|"), 0)
 _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 100, 20
 _COLUMNS_NAMED = 20
 
@@ -114,9 +117,11 @@ def describe_choices(
         fault = f"has no column {wanted!r}" if wanted else "has no column that is plainly the label"
         return f"{file} {fault}. Set --data.label_column to one of {some(columns, _COLUMNS_NAMED)}."
     shown = [f"{choice} ({some(sorted(set(choice.labels(columns)) - {''}), 3)})" for choice in choices]
+    flags = sum(_bits(columns[choice.names[0]]) is not None for choice in choices)
     return (
         f"In {file}, several columns could each be the label: {some(shown, _COLUMNS_NAMED)}. "
         f"Choose one with --data.label_column, as in --data.label_column {str(choices[0])!r}."
+        + (" If each class has a column, name them all, with commas between them." if flags > 2 else "")
     )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fibonet.data.manifests.catalogue import recognise
 from fibonet.data.manifests.ids import are_ids
+from fibonet.data.manifests.illustrations import without_illustrations
 from fibonet.data.manifests.levels import (
     Folders,
     folder_patients,
@@ -16,7 +17,7 @@ from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_mentio
 from fibonet.data.manifests.mask_search import find_masks, paired
 from fibonet.data.manifests.masks import unused_masks_notes
 from fibonet.data.manifests.repeats import without_repeats
-from fibonet.data.manifests.words import is_series, mostly, says_diagnosis
+from fibonet.data.manifests.words import is_plane_or_sequence, is_series, mostly, says_diagnosis, says_healthy
 from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError, some
 from fibonet.readers.files import Listing, passed_over
@@ -56,9 +57,11 @@ def read_layout(
     folders = unwrapped({scan.path: telling_folders(scan.path) for scan in found})
     known, notes = recognise(set(folders.values())), unused_masks_notes(masks, found)
     if version > 1 and not known:
+        found, drawings = without_illustrations(found)
         found, repeats = without_repeats(root, found, listed=False)
-        if repeats:
-            folders, notes = unwrapped({scan.path: folders[scan.path] for scan in found}), repeats + notes
+        if repeats or drawings:
+            folders = unwrapped({scan.path: folders[scan.path] for scan in found})
+            notes = repeats + drawings + notes
 
     folders, splits = _below_splits(
         root, folders, _UNLABELLED_FOLDERS | (known.extra_folders if known else set())
@@ -105,6 +108,8 @@ def _below_splits(root: Path, folders: Folders, ignored: set[str]) -> tuple[Fold
     below, splits = {}, {}
     for path, parts in folders.items():
         inner = parts[1:] if top_splits else parts
+        if top_splits and inner[1:] and split_named(inner[0]):
+            inner = inner[1:]
         if inner and parts[0] in tops:
             below[path] = (inner[0], *(name for name in inner[1:] if not split_named(name)))
             lower = next(filter(None, map(split_named, inner[1:])), "")
@@ -113,7 +118,7 @@ def _below_splits(root: Path, folders: Folders, ignored: set[str]) -> tuple[Fold
 
 
 def _with_true_classes(root: Path, folders: Folders, splits: dict[str, str]) -> tuple[Folders, list[str]]:
-    """The first folder may be one more wrapper, a patient, or a family of classes."""
+    """The first folder may be one more wrapper, a plane, a patient, or a family of classes."""
     tops = {parts[0] for parts in folders.values()}
     if not mostly(says_diagnosis, tops):
         folders = {path: parts for path, parts in unwrapped(folders).items() if parts}
@@ -121,11 +126,13 @@ def _with_true_classes(root: Path, folders: Folders, splits: dict[str, str]) -> 
     # A class recurs in the parts of a split, and a patient does not.
     recurs = len({(parts[0], splits[path]) for path, parts in folders.items()}) >= 1.5 * len(tops)
     are_small = len(tops) >= _MANY_FOLDERS and len(folders) < _FEW_SCANS * len(tops)
-    if not recurs and (
-        are_ids(tops) or (are_small and not mostly(says_diagnosis, tops) and not is_series(tops))
-    ):
-        below = {parts[1] if parts[1:] else "" for parts in folders.values()}
-        if "" not in below and 2 <= len(below) < len(tops) and mostly(says_diagnosis, below):
+    are_classes = mostly(says_diagnosis, tops) or any(map(says_healthy, tops))
+    below = {parts[1] if parts[1:] else "" for parts in folders.values()}
+    hold_classes = "" not in below and len(below) > 1 and mostly(says_diagnosis, below)
+    if hold_classes and all(map(is_plane_or_sequence, tops)):
+        folders = {path: parts[1:] for path, parts in folders.items()}
+    elif not recurs and (are_ids(tops) or (are_small and not are_classes and not is_series(tops))):
+        if hold_classes and len(below) < len(tops):
             return {path: (parts[1], parts[0], *parts[2:]) for path, parts in folders.items()}, []
         raise NoClassFolders(
             root,

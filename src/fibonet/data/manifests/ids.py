@@ -9,6 +9,7 @@ from fibonet.data.manifests.words import (
     has_number,
     is_series,
     mostly,
+    says_diagnosis,
     says_numbered_class,
     says_person,
 )
@@ -21,9 +22,10 @@ _NOBODY = {"none", "unknown"}
 _ERROR = re.compile(r"#.*[!?]|#\D*|err:\d+")
 # `1.000` may be a thousand, and `12E3` a code. A spreadsheet writes an exponent with its sign.
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,40}([.,](?!000$)0+)?|[0-9]([.,][0-9]{1,40})?e\+[0-9]{1,2}")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}([, '][0-9]{3})+")
 _KEPT_AS_TEXT = re.compile(r"""'(\d+)|="(.*)\"""")
 _LONG_CODE = re.compile(r"\d{4}|\d{3}$|[0-9a-f]{8}")
-_MANY_FOLDERS, _SEVERAL_FOLDERS = 8, 4
+_MANY_FOLDERS, _SEVERAL_FOLDERS = 8, 3
 
 
 def is_blank(cell: str) -> bool:
@@ -36,6 +38,8 @@ def id_key(cell: str) -> str:
     text = folded(cell)
     if kept := _KEPT_AS_TEXT.fullmatch(text):
         text = kept[1] or kept[2]
+    if _THOUSANDS.fullmatch(text):
+        return re.sub(r"\D", "", text)
     if _WHOLE_NUMBER.fullmatch(text) and (number := Decimal(text.replace(",", "."))) == int(number):
         return str(int(number))
     return text
@@ -57,7 +61,8 @@ def are_ids(names: Collection[str]) -> bool:
     """Whether folders so named are patients rather than classes. Classes are numbered too, but from 0."""
     if len(names) < _SEVERAL_FOLDERS or sum(map(has_number, names)) < 0.9 * len(names):
         return False
-    if mostly(says_numbered_class, names):
+    # `glioma_512` and `normal_512` differ in their words.
+    if mostly(says_numbered_class, names) or (mostly(says_diagnosis, names) and not is_series(names)):
         return False
     if mostly(says_person, names) or mostly(_LONG_CODE.search, names):
         return True

@@ -5,27 +5,41 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from fibonet.data.manifests.ids import id_key, is_blank
 from fibonet.data.manifests.manifest import folded, split_mentioned
-from fibonet.data.manifests.words import is_plane_or_sequence, says_key
+from fibonet.data.manifests.words import is_plane_or_sequence, says_diagnosis, says_key, says_original
 from fibonet.errors import FibonetError
 from fibonet.readers.formats import format_named, volume_suffix
 from fibonet.tables import UNNAMED, Sheet
 
 _COLUMNS_TRIED = 2
+_MOST_PIECES = 4
+# No folder can have this name.
+_ORIGINALS = "/originals"
 
 
 class Way(NamedTuple):
-    """How a cell names a file or a folder: by its `whole` name, its `start`, or the `number` in it."""
+    """How a cell names a file or a folder: by its `whole` name or `start`, or by a `code` or `number`."""
 
     is_folder: bool
     part: str
 
+    @property
+    def is_partial(self) -> bool:
+        """Many names may hold one patient's id."""
+        return self.part in ("start", "code")
 
-_WAYS = [Way(is_folder, part) for part in ("whole", "start", "number") for is_folder in (False, True)]
+    def key(self, name: str) -> str:
+        """A code is equal for `TCGA-CS-041` and `tcga_cs_0041`."""
+        if self.part == "code":
+            return " ".join(map(id_key, re.findall(r"\d+|[^\W\d_]+", name)))
+        return id_key(name)
+
+
+_WAYS = [Way(is_folder, part) for part in ("whole", "start", "code", "number") for is_folder in (False, True)]
 
 
 class Place(NamedTuple):
@@ -75,7 +89,7 @@ class Places:
         return {key: self if len(found.items) == len(self.items) else found for key, found in groups.items()}
 
 
-@dataclass
+@dataclass(eq=False)
 class Match:
     """A table's rows, joined to files.
 
@@ -143,7 +157,7 @@ class FileIndex:
         for way in _WAYS:
             # Any column of numbers would find some in the names.
             names = [n for i, n in enumerate(ids) if way.part != "number" or not i or says_key(n)]
-            hits = {name: len(ids[name] & self._places(way).keys()) for name in names}
+            hits = {name: len(self._places(way).keys() & map(way.key, ids[name])) for name in names}
             for name in sorted(filter(hits.__getitem__, hits), key=lambda n: -hits[n])[:_COLUMNS_TRIED]:
                 matches.append(self._join(Match(sheet, name, way), [h for h in hints if h != name], home))
             if any(len(match.files) == len(self.paths) == len(match.groups) for match in matches):
@@ -162,13 +176,14 @@ class FileIndex:
     def _join(self, match: Match, hints: Sequence[str], home: Sequence[str]) -> Match:
         sheet, way = match.sheet, match.way
         around = [*map(id_key, home), split_mentioned(sheet.file.stem)]
+        are_foreign = self._are_foreign(sheet.columns[match.key])
         named: dict[tuple[Places, tuple[int, bool]], list[int]] = defaultdict(list)
         for row, cell in enumerate(sheet.columns[match.key]):
             *folders, name = _parts(cell)
             is_void = is_blank(cell) or name in self._other_names or (name != _stem(name) and way != _WAYS[0])
             name = _stem(name)
-            places = None if is_void else self._places(way).get(id_key(name))
-            if places and folders:
+            places = None if is_void else self._places(way).get(way.key(name))
+            if places and folders and not are_foreign:
                 places = _at(places, folders)
             if not places:
                 match.unmatched.append(row)
@@ -176,11 +191,10 @@ class FileIndex:
             if len(places.items) > 1:
                 places = places.highest if way.is_folder else places
                 places = places.by_spelling.get(folded(name), places)
-                for folder in (*around, *(id_key(sheet.columns[hint][row]) for hint in hints)):
-                    if not places.is_one and (way.part != "start" or folder in around):
+                for folder in (*around, *(id_key(sheet.columns[hint][row]) for hint in hints), _ORIGINALS):
+                    if not places.is_one and (not way.is_partial or folder in around):
                         places = places.by_folder.get(folder, places)
-                # Many files may start with one patient's id.
-                if not (len(places.by_spelling) == 1 if way.part == "start" else places.is_one):
+                if not (len(places.by_spelling) == 1 if way.is_partial else places.is_one):
                     match.unclear[row] = [place.path for place in places.items[:2]]
                     continue
             # `P1_2` is closer to `P1_2_t1.png` than `P1` is, and `007` is closer to its folder than `7`.
@@ -197,6 +211,13 @@ class FileIndex:
                 match.unmatched += rows
         return match
 
+    def _are_foreign(self, cells: Sequence[str]) -> bool:
+        """Whether all lie in one folder that is not here, as where a labelling tool kept its uploads."""
+        homes = {tuple(_parts(cell)[:-1]) for cell in cells}
+        if len(homes) != 1 or not (home := homes.pop()) or any(map(split_mentioned, home[-2:])):
+            return False
+        return id_key(home[-1]) not in self._places(Way(True, "whole")) and not says_diagnosis(home[-1])
+
     def _files(self, places: Places, way: Way) -> Iterator[str]:
         for place in places.items:
             yield from self._files_in[place.path] if way.is_folder else [place.path]
@@ -210,11 +231,13 @@ class FileIndex:
                 numbers = re.findall(r"\d+", name)
                 is_id = (way.is_folder or len(numbers) == 1) and not is_plane_or_sequence(name)
                 ids = dict.fromkeys(numbers[-1:] if is_id else [], name)
+            elif way.part == "code":
+                ids = {code: code for code in _codes(name)}
             else:
                 gaps = re.finditer(r"(?<=[^\W_])[\W_]", name) if way.part == "start" else ()
                 ids = {start: start for start in (name, *(name[: gap.start()] for gap in gaps))}
             for found, spelling in ids.items():
-                index[id_key(found)].items.append(Place(path, spelling))
+                index[way.key(found)].items.append(Place(path, spelling))
         return dict(index)
 
 
@@ -230,8 +253,19 @@ def _at(places: Places, folders: Sequence[str]) -> Places | None:
     return found
 
 
+@lru_cache(4096)
 def _folder_keys(name: str) -> set[str]:
-    return {id_key(name), split_mentioned(name)} - {""}
+    return {id_key(name), split_mentioned(name), _ORIGINALS if says_original(name) else ""} - {""}
+
+
+def _codes(name: str) -> Iterator[str]:
+    """The stretches from a word to a number, as `p01` and `p01_3` are of `scan_p01_3`."""
+    pieces = list(re.finditer(r"[^\W_]+", name))
+    for place, first in enumerate(pieces):
+        for last in pieces[place : place + _MOST_PIECES] if first[0][0].isalpha() else ():
+            code = name[first.start() : last.end()]
+            if code[-1].isdecimal() and not is_plane_or_sequence(code):
+                yield code
 
 
 def _parts(cell: str) -> list[str]:

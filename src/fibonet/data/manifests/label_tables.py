@@ -83,7 +83,7 @@ class LabelTable:
 
     @property
     def is_of_patients(self) -> bool:
-        return self.matches[0].way.is_folder or self.matches[0].way.part == "start" or says_person(self.key)
+        return self.matches[0].way.is_folder or self.matches[0].way.is_partial or says_person(self.key)
 
     @cached_property
     def paths(self) -> set[str]:

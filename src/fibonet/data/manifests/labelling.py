@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.manifests.columns import is_header, path_columns
 from fibonet.data.manifests.folders import UnclearLabels, read_layout
+from fibonet.data.manifests.joins import joined
 from fibonet.data.manifests.keys import Match
 from fibonet.data.manifests.label_tables import LabelTable, ScanFiles
 from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_of, tidied
@@ -56,6 +57,10 @@ class Labelling:
         files = ScanFiles(self.root, self.listing)
         # A single row may match by chance.
         matches = [m for m in map(files.match, sheets) if m and len(m.groups) + len(m.unclear) > 1]
+        # Another table may lead from the scans to this one's patients.
+        others = [] if any(len(m.files) == len(files.scans) for m in matches) else self._sheets_found()
+        links = self._matches(files, [sheet for sheet in others if not sheet.file.samefile(sheets[0].file)])
+        matches = [match for match in self._chained(files, matches + links, sheets) if match not in links]
         if tables := self._tables(files, matches):
             return self._one_of(tables).manifest(self.patient_folders)
         sheet = sheets[0]
@@ -117,14 +122,12 @@ class Labelling:
                     return len(own) > 1
         return False
 
-    def _tables_found(self) -> list[LabelTable]:
+    def _sheets_found(self) -> list[Sheet]:
         names = [name for name in self.listing.others if not _ANSWERS.search(PurePosixPath(name).name)]
         paths = sorted(filter(is_table, names), key=lambda path: path.count("/"))[:_MOST_TABLES]
         # Thousands of these are notes on single files.
-        if (
-            len(loose := [name for name in names if name.casefold().endswith((".txt", ".json"))])
-            <= _MOST_TABLES
-        ):
+        loose = [name for name in names if name.casefold().endswith((".txt", ".json"))]
+        if len(loose) <= _MOST_TABLES:
             paths += loose
         sheets = []
         for path in paths:
@@ -132,16 +135,38 @@ class Labelling:
                 sheets += [
                     sheet for sheet in read_sheets(self.root / path, is_header) if len(sheet.columns) > 1
                 ]
-        if not (sheets and self.listing.images):
+        return sheets
+
+    def _tables_found(self) -> list[LabelTable]:
+        if not (self.listing.images and (sheets := self._sheets_found())):
             return []
-        files, matches = ScanFiles(self.root, self.listing), []
+        files = ScanFiles(self.root, self.listing)
+        return self._tables(files, self._chained(files, self._matches(files, sheets), sheets))
+
+    def _matches(self, files: ScanFiles, sheets: Sequence[Sheet]) -> list[Match]:
+        matches = []
         for sheet in sheets:
             # The table may be about something else. Given as data.table, it has its faults named.
             with suppress(FibonetError):
                 if (match := files.match(sheet)) and _is_about(match, files):
                     _ = LabelTable(files, [match], self.label_column).roles
                     matches.append(match)
-        return self._tables(files, matches)
+        return matches
+
+    def _chained(self, files: ScanFiles, matches: Sequence[Match], sheets: Sequence[Sheet]) -> list[Match]:
+        """A table without labels is joined with those `sheets` that describe its patients."""
+        reach = {match.sheet: len(match.files) for match in matches}
+        chained, used = [], set()
+        for match in matches:
+            sheet = match.sheet
+            if not any(choice.is_evident for choice in LabelTable(files, [match], self.label_column).choices):
+                # Patients' numbers may name some files by chance.
+                for other in (one for one in sheets if reach.get(one, 0) <= len(match.files)):
+                    if both := joined(sheet, match.key, other):
+                        sheet = both
+                        used.add(other)
+            chained.append(match if sheet is match.sheet else replace(match, sheet=sheet))
+        return [match for match in chained if match.sheet not in used]
 
     def _tables(self, files: ScanFiles, matches: Sequence[Match]) -> list[LabelTable]:
         groups: list[list[Match]] = []
@@ -185,23 +210,24 @@ def _overrules(table: LabelTable, folders: Manifest) -> bool:
     names = folders.classes
     readings = [table.by_path(choice.labels(table.columns)) for choice in table.choices]
     if not any(len(set(labels.values())) > 1 for labels in readings):
-        return False
+        return len(names) < 2 and bool(table.choices and table.matches[0].unclear)
     if len(names) < 2:
         return True
     covered = {classes[path] for path in table.paths if path in classes}
     are_diagnoses = mostly(says_diagnosis, names)
+    is_evident = table.choices[0].is_evident
+    has_diagnoses = is_evident and mostly(says_diagnosis, set(readings[0].values()))
     if table.matches[0].way.is_folder and len(table.matches[0].groups) == len(covered) and not are_diagnoses:
         # Each folder has a row: of a patient, or of a class, with its number or its description.
-        return mostly(has_number, names) or len(names) > _FEW_CLASSES or says_person(table.key)
+        are_grouped = has_diagnoses and 2 * len(set(readings[0].values())) <= len(names)
+        return mostly(has_number, names) or len(names) > _FEW_CLASSES or says_person(table.key) or are_grouped
     # The table may merge classes that are plainly such, as into tumour and healthy.
     agrees = any(
         _follows(labels, classes) and (are_diagnoses or _follows(classes, labels)) for labels in readings
     )
     if agrees or 2 * len(table.paths) < len(classes):
         return False
-    is_evident = table.choices[0].is_evident
     are_batches = (is_series(names) and all(map(words_of, names))) or all(map(is_plane_or_sequence, names))
-    has_diagnoses = is_evident and mostly(says_diagnosis, set(readings[0].values()))
     if not are_diagnoses and (are_batches or has_diagnoses or len(covered) == 1):
         return True
     if is_evident:

@@ -14,8 +14,11 @@ from fibonet.data.manifests.words import (
     is_series,
     mostly,
     says_altered,
+    says_batch,
     says_diagnosis,
+    says_healthy,
     says_numbered_class,
+    says_original,
     says_person,
     says_tumour_type,
     words_of,
@@ -80,8 +83,8 @@ def folder_patients(
             if not (others := _no_patients(root, folders, names) if version > 1 else set()):
                 break
             notes.append(
-                f"The subfolders {some(sorted(others))} are not taken as patients, as so few hold so many "
-                "scans. Set --data.patient_folders true if they are."
+                f"The subfolders {some(sorted(others))} are not taken as patients, as they seem to be "
+                "batches or versions. Set --data.patient_folders true if they are."
             )
             distinct = others
         folders = {
@@ -112,17 +115,28 @@ def _parents_of_kinds(root: Path, folders: Folders) -> set[str]:
     doubtful: set[str] = set()
     for top, below in sizes.items():
         names = set(below) - {""}
-        if len(names) < 2 or 2 * below[""] > below.total() or mostly(lambda n: homes[folded(n)] > 1, names):
+        # Health has no kinds, only sources.
+        if (
+            says_healthy(top)
+            or 2 * below[""] > below.total()
+            or mostly(lambda n: homes[folded(n)] > 1, names)
+        ):
+            continue
+        if len(names) == 1:
+            if mostly(says_tumour_type, names) and not (says_tumour_type(top) or mostly(has_number, names)):
+                parents.add(top)
             continue
         # `glioma_017` and `glioma_018` are patients, and `grade 2` and `grade 3` are not.
         if is_series(names) and (len(names) > _MOST_KINDS or not mostly(says_numbered_class, names)):
             continue
-        if mostly(says_diagnosis, names):
+        if mostly(says_diagnosis, [_without_words_of(top, name) for name in names]):
             parents.add(top)
-        elif _are_few_and_big(names, below.total()) and not (
-            any(map(has_number, names)) or says_tumour_type(top) or mostly(is_plane_or_sequence, names)
-        ):
+        elif any(map(has_number, names)) or says_tumour_type(top) or mostly(_says_no_kind, names):
+            continue
+        elif _are_few_and_big(names, below.total()):
             (parents if has_flat_class else doubtful).add(top)
+        elif has_flat_class and _are_few_and_big(names, below.total(), _MOST_KINDS):
+            doubtful.add(top)
     if doubtful and not parents:
         top = min(doubtful)
         raise FibonetError(
@@ -134,8 +148,17 @@ def _parents_of_kinds(root: Path, folders: Folders) -> set[str]:
     return parents
 
 
-def _are_few_and_big(names: set[str], scans: int) -> bool:
-    return len(names) < _FEWEST_PATIENTS and scans >= _MANY_SCANS * len(names)
+def _without_words_of(parent: str, name: str) -> str:
+    """`glioma_A` in `glioma/` says no more than its place does."""
+    return " ".join(word for word in words_of(name) if word not in words_of(parent))
+
+
+def _says_no_kind(name: str) -> bool:
+    return is_plane_or_sequence(name) or says_altered(name) or says_original(name)
+
+
+def _are_few_and_big(names: set[str], scans: int, limit: int = _FEWEST_PATIENTS) -> bool:
+    return len(names) < limit and scans >= _MANY_SCANS * len(names)
 
 
 def _shared(folders: Folders, names: Mapping[str, str]) -> set[str]:
@@ -150,7 +173,9 @@ def _no_patients(root: Path, folders: Folders, names: Mapping[str, str]) -> set[
     classes = {parts[0] for parts in folders.values()}
     if mostly(says_person, distinct):
         return set()
-    if mostly(says_altered, distinct) or (len(distinct) == 1 and shared):
+    if mostly(says_altered, distinct) or all(map(says_batch, distinct)) or (len(distinct) == 1 and shared):
+        return distinct
+    if len(distinct) == 1 and mostly(says_healthy, distinct) and not mostly(has_number, distinct):
         return distinct
     subfolders = {(names[path], parts[0]) for path, parts in folders.items()}
     is_everywhere = len(subfolders) == len(distinct) * len(classes)

@@ -17,10 +17,11 @@ _SPLIT_WORDS = {
 # As `words_of` spells them.
 _TRANSLATIONS = {
     "train": "treino|treinamento|entrenamiento|entrainement|apprentissage|addestramento|trainings?daten"
-    "|egitim|训练[集]?|訓練[集]?|обучение",
+    "|egitim|训练[集]?|訓練[集]?|学習|훈련|обучение|обучающ[а-я]+|(data)?(latih|pelatihan)|allenamento",
     "val": "validacao|validacion|validierung|validierungsdaten|validazione|dogrulama"
-    "|验证[集]?|驗證[集]?|валидация",
-    "test": "testes?|pruebas?|testdaten|测试[集]?|測試[集]?|тест",
+    "|验证[集]?|驗證[集]?|検証|검증|валидаци[а-я]+|(data)?validasi",
+    "test": "testes?|pruebas?|testdaten|测试[集]?|測試[集]?|テスト|테스트|тест(ов[а-я]+)?"
+    "|(data)?(uji|pengujian)",
 }
 _SPLIT_NAMES = {
     split: re.compile(rf"(seg|brain|mri|data)?({'|'.join(words)})(set|data|dataset|images|imgs|split|dir)?")

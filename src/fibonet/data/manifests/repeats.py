@@ -97,11 +97,19 @@ def _is_version(folder: Path, top: str, paths: list[str], others: list[str], fol
     if len(shared) < 2:
         # Its classes may be spelt otherwise than the originals', or it may have none.
         is_nested = sum(map(says_diagnosis, _by_name(others, folders, 1))) > 1
-        return is_nested and not says_diagnosis(top) and share_copied(folder, paths, others) >= 0.5
+        # Or it holds a few examples.
+        is_odd = 4 * len(paths) < len(others) and all(map(says_diagnosis, _tops(others, folders)))
+        return (
+            (is_nested or is_odd) and not says_diagnosis(top) and share_copied(folder, paths, others) >= 0.5
+        )
     if says_diagnosis(top) and not mostly(says_diagnosis, shared):
         return False
     name = min(shared, key=lambda name: len(theirs[name]))
     return share_copied(folder, ours[name], theirs[name]) >= 0.5
+
+
+def _tops(paths: Sequence[str], folders: Folders) -> set[str]:
+    return {name for path in paths for name in folders[path][:1]}
 
 
 def _by_name(paths: Sequence[str], folders: Folders, start: int) -> dict[str, list[str]]:

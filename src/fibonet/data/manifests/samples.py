@@ -18,6 +18,7 @@ _SAMPLE = 24
 _MOST_SOURCES = 3000
 _MASK_SIZE = 256
 _MOST_LABELS = 8
+_MOST_GREYS = 0.1
 # All that a blank JPEG may hold.
 _NOISE = range(32)
 
@@ -43,7 +44,10 @@ def look_like_masks(folder: Path, paths: Iterable[str]) -> bool:
             return False
         levels, bright = np.unique(pixels), pixels[pixels > pixels.max() / 4]
         # The edges of a resized or lossy mask have every level, but its inside has one.
-        if len(levels) <= _MOST_LABELS or (bright.size and np.mean(bright > 0.8 * levels[-1]) >= 0.5):
+        is_flat = bright.size and np.mean(bright > 0.8 * levels[-1]) >= 0.5
+        # So has a scan's white margin, but a head is far wider than an edge.
+        greys = np.mean((pixels > levels[-1] / 8) & (pixels <= 0.8 * levels[-1]))
+        if len(levels) <= _MOST_LABELS or (is_flat and greys < _MOST_GREYS):
             has_shape |= 0 < bright.size < pixels.size / 2
         elif not np.isin(levels, _NOISE).all():
             return False

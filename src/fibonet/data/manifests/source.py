@@ -13,7 +13,7 @@ from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.masks import without_empty_masks, without_misfits
 from fibonet.data.manifests.patients import with_pattern_patients
 from fibonet.data.manifests.slicing import SliceRule, Slicing, sliced
-from fibonet.data.manifests.table import is_manifest, read_manifest
+from fibonet.data.manifests.table import has_labels, is_manifest, read_manifest
 from fibonet.data.phantoms import cached_phantoms
 from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError
@@ -105,23 +105,33 @@ class Source:
     def _load(self, rules: int) -> Manifest:
         root = self._locate()
         table, listing = self._table_in(root, rules)
-        sheets = read_sheets(table, is_header) if table else []
+        sheets = read_sheets(table, is_header, is_western=rules == 1) if table else []
+        is_found = table and root.is_dir() and not (self.table or self.label_column)
+        if is_found and rules > 1 and not has_labels(sheets[0]):
+            # It may only list the files, as with their checksums.
+            with suppress(FibonetError):
+                manifest = self._labelling(root, listing, rules).by_content(with_tables=True)
+                if len(manifest.classes) > 1:
+                    return self.completed(without_misfits(manifest, self.version))
         # A table that is given beside a root is about that root's files, wherever its paths lead.
         is_alone = root.is_file() or not self.table
         if is_alone and len(manifests := list(filter(is_manifest, sheets))) == 1:
             manifest = read_manifest(manifests[0], self.label_column, rules)
             return self.completed(listed_files(manifest, rules), {scan.path for scan in manifest.scans})
         folder = table.parent if table and is_alone else root
-        labelling = Labelling(
+        labelling = self._labelling(folder, listing if folder == root else None, rules)
+        manifest = labelling.by_table(sheets) if table else labelling.by_content(rules > 1 and not self.table)
+        return self.completed(without_misfits(manifest, self.version))
+
+    def _labelling(self, folder: Path, listing: Listing | None, rules: int) -> Labelling:
+        return Labelling(
             folder,
-            listing if listing and folder == root else list_files(folder, rules),
+            listing or list_files(folder, rules),
             self.label_column,
             self.patient_folders,
             bool(self.patient_pattern),
             rules,
         )
-        manifest = labelling.by_table(sheets) if table else labelling.by_content(rules > 1 and not self.table)
-        return self.completed(without_misfits(manifest, self.version))
 
     def _table_in(self, root: Path, rules: int) -> tuple[Path | None, Listing | None]:
         """The given table or the folder's manifest; and the files, if they had to be listed."""

@@ -30,10 +30,13 @@ def is_manifest(sheet: Sheet) -> bool:
     return bool(names) and any(cell and _exists(sheet, cell) for cell in sheet.columns[names[0]])
 
 
+def has_labels(sheet: Sheet) -> bool:
+    return bool(label_choices(sheet.columns, _roles(sheet).values(), None))
+
+
 def read_manifest(sheet: Sheet, label_column: str | None = None, version: int = VERSION) -> Manifest:
     """Version 1 takes labels and patients as they are spelt."""
-    file, columns = sheet.file, sheet.columns
-    roles = {role: column_for(role, columns, file) for role in ("path", "patient", "split", "mask")}
+    file, columns, roles = sheet.file, sheet.columns, _roles(sheet)
     if len(choices := label_choices(columns, roles.values(), label_column)) != 1:
         raise FibonetError(describe_choices(file, columns, choices, label_column))
     (choice,) = choices
@@ -105,8 +108,15 @@ def require_files(sheet: Sheet) -> None:
         return
     raise FibonetError(
         f"{fault}, such as {some(examples)}. "
-        "Write paths relative to the manifest's folder, or absolute, and remove the rows of lost files."
+        "Write paths relative to the manifest's folder, or absolute, and remove the rows of lost files. "
+        "If the scans lie elsewhere, give their folder as data.root, and the table as --data.table."
     )
+
+
+def _roles(sheet: Sheet) -> dict[str, str | None]:
+    return {
+        role: column_for(role, sheet.columns, sheet.file) for role in ("path", "patient", "split", "mask")
+    }
 
 
 def _exists(sheet: Sheet, cell: str) -> bool:

@@ -6,33 +6,43 @@ from collections.abc import Callable, Collection
 
 _LABEL = re.compile(
     r"labels?|class(es?)?|classifica\w*|clas(e|ificacion)|klass(e|ifi\w+)|[ck]ategor\w*|target|diagno\w+|dx"
-    r"|etiquet\w+|etichetta|etiket\w*|rotulo|sinifi?|tani|teshis|befund|метка|класс|диагноз"
+    r"|etiquet\w+|etichetta|etiket\w*|rotulo|sinifi?|tani|teshis|befund|kelas|метка|класс|диагноз"
     r"|\w*(标签|類別|类别|分类|诊断|診斷|診断|ラベル|라벨|진단)\w*"
 )
 _KIND = re.compile(r"t[iy]p[eo]?|grad[eo]?|grau|who|stage|derece|evre|gr[ou]+pp?[eo]?|\w*[级型]")
 _TUMOUR_TYPE = re.compile(
-    r"\w{2,}(?<![rt])om[ae]?s?|\w*(cytom|citom|sitom|gliom|mening|menenj|pituit|h[iy]po(f|ph)[iy]s|hipofiz"
-    r"|ipofis|metasta|glioblast|глиом|менингиом|гипофиз|胶质|膠質|脑膜|垂体|转移)\w*|[hl]gg|gbm"
+    r"\w{4,}(?<![rt])om[ae]?s?|lipom[ae]?s?|[hl]gg|gbm"
+    r"|\w*(cytom|citom|sitom|gliom|mening|menenj|pituit|h[iy]po(f|ph)[iy]s|hipofiz|ipofis|metasta|glioblast"
+    r"|глиом|менингиом|гипофиз|аденом|астроцитом|бластом|метастаз|胶质|膠|脑膜|腦膜|髄膜|垂体|垂體|转移)\w*"
 )
+_HEALTHY = re.compile(
+    r"(normal|healthy|gesund|saudave|saludable|saglikli|sehat|zdrow|норма|здоров|正常|健康|정상)\w*|san[oaie]s?"
+    r"|saine?s?|control[eilos]*|no|nao|nein|hayir|tidak|non?tumou?r\w*|[无無]\w*瘤"
+)
+_WITHOUT = re.compile(r"non?|not|without|sin|sem|senza|sans|ohne|keine?|tanpa|без|нет")
 _FINDING = re.compile(
-    r"\w*(tumou?r|cancer|benign|malign|lesion|a?normal|healthy|gesund|saudave|saglikli|опухол|норма|瘤|正常"
-    r"|健康|良性|恶性)\w*|san[oa]s?|saine?s?|krank|yes|no|sim|nao|oui|non|ja|nein|evet|hayir|control[es]*"
-    r"|positi[vf]\w*|negati[vf]\w*"
+    r"\w*(tumou?r|cancer|benign|malign|lesion|normal|healthy|опухол|瘤|腫|正常|良性|恶性|종양)\w*"
+    r"|krank|yes|sim|oui|non|ja|evet|jinak|ganas|positi[vf]\w*|negati[vf]\w*"
 )
 _ALTERED = re.compile(
     r"augs?|augment\w*|aument\w+|artiril\w+|cogaltil\w+|erweitert\w*|аугмент\w*|\w*(增强|增強|扩增|扩充)\w*"
     r"|flip(ped|s)?|rot(ated|ation)?|mirror(ed)?|zoom(ed)?|nois[ey]"
 )
 _ORIGINAL = re.compile(r"raw|orig|or[ij]+[gj]?ina\w+|roh(daten)?|brut[eo]?s?|ham|\w*(原始|原图)\w*|исходн\w+")
+_BATCH = re.compile(r"batch|parte?|partie|lot[eo]?|lotto|teil|bagian|chunk|shard|часть|партия|\w*批\w*")
+_ILLUSTRATION = re.compile(
+    r"(plot|figure|figura|chart|graph|grafic[oi]|grafik|graphique|preview|thumb|thumbnail|miniatura|apercu)s?"
+    r"|figs|vorschau|anteprim[ae]|pratinjau|графики|превью|\w*(预览|图表)\w*"
+)
 _SEGMENTATION = re.compile(r"seg|segment\w*|bolutleme|сегмент\w*|\w*分割\w*")
 _PERSON = re.compile(
     r"p|pt|pid|pat|pa[tcz]i?ente?[sn]?(id|nummer|nr)?|sub|subj|subjects?|suje(to|ito|t)|cas[eo]?s?|fall"
     r"|participante?s?|persona?s?|pessoa|doente"
-    r"|proband|hasta|olgu|пациент\w*|\w*(患者|病人|病例|환자)\w*"
+    r"|proband|hasta|olgu|pasien|pacjent\w*|pazienti|пациент\w*|больн\w+|\w*(患者|病人|病例|환자)\w*"
 )
 _ID = re.compile(
     r"ids?|uid|no|nr|n|num|number|numero|nummer|numarasi|name|nom[e]?|nombre|ad[i]?|code|codigo|kodu?|key"
-    r"|identifi\w+|kimli\w+|d[eou]l?|da|编号"
+    r"|identifi\w+|kimli\w+|d[eou]l?|da|编号|codice|nomor|nama|kode|номер|код|ид|barcode|bcr|submitter"
 )
 _FILE = re.compile(
     r"\w*(file|path|datei|pfad|arquivo|archivo|fichier|chemin|caminho|dosya|文件|图像|图片|路径|файл)\w*"
@@ -40,10 +50,12 @@ _FILE = re.compile(
 )
 _CIRCUMSTANCE = re.compile(
     r"sex[eo]?|gender|genero|geschlecht|cinsiyet|性别|age|edad|idade|alter|yas|年龄|race|ethnicity|site|hospital"
-    r"|cent(er|re|ro)|scanner|plane|view|sequence|modality|slice|width|height|format|mode|shape|date|fold"
+    r"|cent(er|re|ro)|scanner|plane|view|sequence|modality|slice|width|height|format|mode|shape|date|k?fold"
+    r"|source|quality|reader|annotator|sesso|eta|kelamin|usia|umur|пол|возраст"
 )
 _PLANE_OR_SEQUENCE = re.compile(
-    r"((ax|axial|tra|transverse|cor|coronal|sag|sagg?itt?al|t[12](w|c|ce|gd|n|f)?|flair|dwi|adc|swi)[\W_]*)+",
+    r"((ax|(ax|ass|aks)iale?|tra|transverse|cor|[ck]oronale?|sag|sagg?itt?ale?"
+    r"|t[12](w|c|ce|gd|n|f)?|flair|dwi|adc|swi)[\W_]*)+",
     re.IGNORECASE,
 )
 
@@ -79,7 +91,23 @@ def says_tumour_type(name: str) -> bool:
 
 def says_diagnosis(name: str) -> bool:
     """Such as `Gliome`, `no_tumor` or `grade 2`."""
-    return says_tumour_type(name) or _has(_FINDING, name) or says_numbered_class(name)
+    return says_tumour_type(name) or _has(_FINDING, name) or says_healthy(name) or says_numbered_class(name)
+
+
+def says_healthy(name: str) -> bool:
+    """Such as `Normal` or `sin tumor`, but not `not healthy`."""
+    rest = " ".join(word for word in words_of(name) if not _WITHOUT.fullmatch(word))
+    if rest and _has(_WITHOUT, name):
+        return _has(_FINDING, rest) and not _has(_HEALTHY, rest)
+    return _has(_HEALTHY, name)
+
+
+def says_batch(name: str) -> bool:
+    return _has(_BATCH, name)
+
+
+def says_illustration(name: str) -> bool:
+    return _has(_ILLUSTRATION, name)
 
 
 def says_altered(name: str) -> bool:
