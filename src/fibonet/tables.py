@@ -49,6 +49,8 @@ class Sheet:
     columns: dict[str, list[str]]
     lines: list[int]
     header_line: int
+    # The files that some of the columns came from.
+    joined: tuple[Path, ...] = ()
 
     def with_header_as_row(self) -> Sheet:
         """For a table that has no header. Its columns go by number."""
@@ -142,7 +144,7 @@ def read_text(path: Path) -> str:
 
 def _in_own_script(text: str, path: Path) -> str:
     """Excel saves Russian and Chinese in other code pages, which read as long runs of accented letters."""
-    runs = [run for run in re.findall(r"[\xa1-\xff]{4,}", text) if len(set(run)) > 2]
+    runs = [run for run in re.findall(r"[\xa1-\xff]{4,}", text) if len(set(run)) > 3]
     if not runs or runs[0].encode("cp1252") not in (content := path.read_bytes()):
         return text
     words = {run.encode("cp1252").decode("cp1251") for run in runs}

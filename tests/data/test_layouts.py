@@ -349,7 +349,7 @@ def test_one_table_gives_the_patients_and_another_their_labels(put, settings):
     root = put("cases.xlsx", [("Номер пациента", "diagnosis"), *((n, THREE[n // 2]) for n in range(4))])
     manifest = load(root, **settings)
     assert [scan.label for scan in manifest.scans] == ["glioma"] * 4 + ["meningioma"] * 4
-    assert patients(manifest) == 4
+    assert patients(manifest) == 4 and "cases.xlsx" in manifest.labels_from
 
 
 def test_a_table_groups_a_few_folders_that_are_named_by_words(put):

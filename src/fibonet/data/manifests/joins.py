@@ -21,5 +21,6 @@ def joined(sheet: Sheet, key: str, other: Sheet) -> Sheet | None:
                     for column, values in other.columns.items()
                     if column != other_name and column not in sheet.columns
                 }
-                return replace(sheet, columns=sheet.columns | added) if added else None
+                both = replace(sheet, columns=sheet.columns | added, joined=(*sheet.joined, other.file))
+                return both if added else None
     return None

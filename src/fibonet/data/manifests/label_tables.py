@@ -75,7 +75,8 @@ class LabelTable:
 
     @property
     def name(self) -> str:
-        return some(dict.fromkeys(match.sheet.file.name for match in self.matches), 3)
+        files = (file for match in self.matches for file in (match.sheet.file, *match.sheet.joined))
+        return some(dict.fromkeys(file.name for file in files), 3)
 
     @property
     def key(self) -> str:
