@@ -83,6 +83,12 @@ def test_another_set_and_a_checkpoint_know_the_same_copies(sources, altered):
     assert known.tolist() == [source >= 0 for source in expected]
 
 
+def test_white_padding_makes_no_copies_of_strangers(sources):
+    padded = [ImageOps.expand(image, 60, fill=255) for image in sources[:12]]
+    sets = find_copies(previews_of([*padded, padded[0].resize((200, 200))])).sets
+    assert (len(set(sets)), sets[0]) == (12, sets[-1])
+
+
 def test_stored_landmarks_keep_their_meaning():
     """The file has the sketches of phantoms 0 to 3, as checkpoint format 4 stores them."""
     stored = (Path(__file__).parent / "stored_sketches.txt").read_text().split()

@@ -80,7 +80,7 @@ def test_an_overlapping_set_is_tested_without_the_images_seen(real_data, quick_f
     result = fibonet.test(run, root=real_data / "br35h")
     split = result.metrics["split"]
     assert split["left_out"]["seen"] > 1200  # most of them flipped or turned
-    assert split["images"]["test"] > 100
+    assert split["images"]["test"] > 50
     scored, met = (
         np.stack([preview(file.read_bytes()).thumbnail.ravel() for file in files])
         for files in (

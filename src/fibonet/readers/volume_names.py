@@ -3,22 +3,13 @@
 import re
 from pathlib import PurePath
 
+from fibonet.readers.base import VERSION
 from fibonet.readers.formats import volume_suffix
 
+_TRANSLATED_MASK = ("mascara", "máscara", "maschera", "maske", "masque", "маска", "掩膜")
 _ROLES = {
     "label": {"seg", "dseg", "segm", "segmentation", "otmulticlass", "label", "labels", "truth"},
-    "mask": {
-        "mask",
-        "brainmask",
-        "roi",
-        "mascara",
-        "máscara",
-        "maschera",
-        "maske",
-        "masque",
-        "маска",
-        "掩膜",
-    },
+    "mask": {"mask", "brainmask", "roi", *_TRANSLATED_MASK},
     "scan": {"t1", "t1c", "t1ce", "t1gd", "t1n", "t1w", "t2", "t2f", "t2w", "t2star", "flair", "mprage"}
     | {"dwi", "dti", "adc", "swi", "asl"},
 }
@@ -39,16 +30,18 @@ def stem_of(file: PurePath) -> str:
     return file.name[: len(file.name) - len(volume_suffix(file.name))]
 
 
-def role_of(file: PurePath) -> str:
+def role_of(file: PurePath, version: int = VERSION) -> str:
     """label, mask or scan; '' where the name does not say."""
     words = set(re.split(r"[\W_]+", stem_of(file).casefold()))
+    if version == 1:
+        words = words.difference(_TRANSLATED_MASK)
     otherwise = "label" if words & _SHORT_LABEL_WORDS else ""
     return next((role for role, known in _ROLES.items() if words & known), otherwise)
 
 
-def is_mask(file: PurePath) -> bool:
+def is_mask(file: PurePath, version: int = VERSION) -> bool:
     """Of a tumour or of a brain, by its name or its folders'."""
-    return role_of(file) in ("label", "mask") or any(map(LABEL_FOLDER.fullmatch, file.parts[:-1]))
+    return role_of(file, version) in ("label", "mask") or any(map(LABEL_FOLDER.fullmatch, file.parts[:-1]))
 
 
 def home_of[AnyPath: PurePath](file: AnyPath) -> AnyPath:

@@ -13,6 +13,8 @@ from fibonet.config.ensemble import EnsembleConfig
 from fibonet.config.parser import config_flags
 from fibonet.data.cohort import Cohort
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import COLUMNS, PARTS, Split, learnt_parts, save_split
@@ -72,6 +74,8 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
     for extractor in extractors.by_name.values():
         extractor.preprocessing = replace(extractor.preprocessing, version=data.preprocessing.version)
     if data.source.version == 1:
+        if not run.members:
+            _require_same_layout(data.source, data.manifest)
         # Version 1 is for reading the pixels. Slices with empty masks are still no examples of a tumour.
         corrected = data.cohort.relabelled(data.source.with_true_labels(data.manifest))
         # A series that began with them keeps its splits.
@@ -96,6 +100,17 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
             run, config.to_yaml(), data.cohort, plan, run_member, EnsembleConfig.restate, str(device)
         )
     return run_one(config, plan, run)
+
+
+def _require_same_layout(source: Source, as_of_old: Manifest) -> None:
+    """An earlier run among the extractors brings its rules for layouts, which misread some downloads."""
+    if {(s.path, s.label) for s in as_of_old.scans} != {
+        (s.path, s.label) for s in source.load_as_new().scans
+    }:
+        raise FibonetError(
+            f"An extractor is a run of fibonet 0.3 or before, which finds other scans or classes in "
+            f"{as_of_old.folder} than today's rules. Train it again, or list the scans in a manifest."
+        )
 
 
 def _has_used_excluded_slices(series: RunFolder, cohort: Cohort) -> bool:

@@ -41,7 +41,7 @@ def copies_across(ours: Previews, theirs: Previews) -> tuple[Indices, Indices]:
         theirs.landmarks[their_rows],
         theirs.heads_of(their_rows),
     )
-    plain = plain_pairs_across(ours.thumbnails[our_rows], theirs.thumbnails[their_rows])
+    plain = plain_pairs_across(ours.unframed[our_rows], theirs.unframed[their_rows])
     of_ours, of_theirs = np.full(len(our_rows), -1), np.full(len(their_rows), -1)
     # The plain ones last, as they are the closer.
     for first, second in (altered.T, *plain):
@@ -52,7 +52,7 @@ def copies_across(ours: Previews, theirs: Previews) -> tuple[Indices, Indices]:
 def _copies_by_pixels(previews: Previews) -> Copies:
     rows, places = previews.distinct
     plain_sets = upright_sets = np.arange(len(rows))
-    for first, second, upright in plain_pairs(previews.thumbnails[rows], previews.by_earlier_rule):
+    for first, second, upright in plain_pairs(previews.unframed[rows], previews.by_earlier_rule):
         plain_sets = joined(plain_sets, first, second)
         upright_sets = joined(upright_sets, first[upright], second[upright])
     sets = plain_sets

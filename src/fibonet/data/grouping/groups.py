@@ -43,7 +43,7 @@ def find_groups(previews: Previews, patients: Sequence[str], copies: Copies) -> 
         # In order of content, or the file names would choose which copy stands for its set.
         order = np.argsort(previews.distinct[1], kind="stable")
         in_order = Copies(*(sets[order] for sets in copies))
-        found = _find_chains(previews.thumbnails[order], in_order, unknown[order], previews.by_earlier_rule)
+        found = _find_chains(previews.unframed[order], in_order, unknown[order], previews.by_earlier_rule)
         return found[np.argsort(order)]
 
     groups = (

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import batched
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from tqdm import tqdm
@@ -21,6 +22,9 @@ from fibonet.storage import cache_folder, replacing
 VERSION = 3
 # It knows only plain copies, and compares all pairs. A series or sweep that began with it draws by it.
 EARLIER_VERSION = 2
+_BRIGHT = 128
+# What a head keeps of its margins.
+_RIM = 5
 _HEADS_A_TASK = 32
 _DIGEST_BYTES = 32
 
@@ -44,6 +48,22 @@ class Previews:
     def distinct(self) -> tuple[Indices, Indices]:
         """A row of each different image, in order of content, and each row's place among those."""
         return distinct_images(self.thumbnails)
+
+    @cached_property
+    def unframed(self) -> Pixels:
+        """The thumbnails, less any bright padding, which would make all padded scans alike."""
+        thumbnails = self.thumbnails
+        edges = np.stack([thumbnails[:, 0], thumbnails[:, -1], thumbnails[:, :, 0], thumbnails[:, :, -1]])
+        framed = np.flatnonzero((edges.min(axis=2) > _BRIGHT).any(axis=0))
+        if self.by_earlier_rule or not len(framed):
+            return thumbnails
+        thumbnails = thumbnails.copy()
+        for row in framed:
+            left, top, width, height = cv2.boundingRect(head := self.heads[row])
+            if min(width, height) > 2 * _RIM:
+                inner = head[top + _RIM : top + height - _RIM, left + _RIM : left + width - _RIM]
+                thumbnails[row] = cv2.resize(inner, thumbnails.shape[1:], interpolation=cv2.INTER_AREA)
+        return thumbnails
 
     @cached_property
     def landmarks(self) -> NDArray[np.void]:

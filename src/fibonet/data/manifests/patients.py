@@ -39,11 +39,11 @@ def with_pattern_patients(scans: list[Scan], pattern: str) -> list[Scan]:
 
 
 def with_subjects(
-    scans: Sequence[Scan], volume_paths: set[str], picked: set[str]
+    scans: Sequence[Scan], volume_paths: set[str], picked: set[str], version: int
 ) -> tuple[list[Scan], list[str]]:
     """Each volume with its patient and mask, less the masks themselves; and notes. `picked` are no masks."""
     volumes = {scan: PurePosixPath(scan.path) for scan in scans if scan.path in volume_paths}
-    masks = {scan for scan, file in volumes.items() if scan.path not in picked and is_mask(file)}
+    masks = {scan for scan, file in volumes.items() if scan.path not in picked and is_mask(file, version)}
     subjects = _subjects(list(volumes.values()))
     by_subject, by_patient = defaultdict(list), defaultdict(list)
     # A label volume before what is only called a mask.

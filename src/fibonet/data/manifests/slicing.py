@@ -60,7 +60,7 @@ def sliced(manifest: Manifest, slicing: Slicing, picked: set[str]) -> Manifest:
     if not (volumes or survey.headers or any(found.read_labelled for found in survey.formats.values())):
         return manifest
 
-    scans, notes = with_subjects(manifest.scans, volumes, picked)
+    scans, notes = with_subjects(manifest.scans, volumes, picked, slicing.version)
     unmasked = {scan.path for scan in manifest.scans if not scan.mask}
     whole = [files for files in survey.series() if len(files) >= _WHOLE_SERIES]
     outer = {file for files in whole for file in set(files) - set(files[slicing.central(len(files))])}
