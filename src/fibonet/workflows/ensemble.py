@@ -28,6 +28,7 @@ from fibonet.ensembles.extractors import (
 )
 from fibonet.ensembles.predictor import EnsemblePredictor
 from fibonet.ensembles.tuning import Validation
+from fibonet.errors import FibonetError
 from fibonet.evaluation.results import Result, announce, describe, save_result
 from fibonet.evaluation.scoring import score
 from fibonet.features.extractor import extract, oriented_scans, with_copies
