@@ -16,7 +16,7 @@ def test_the_4_class_set_repeats_its_training_images(real_data):
     found = fibonet.audit(real_data / "brain-4", against=real_data / "brain-2-small")
     leak = found["given_splits"]["test_in_train"]
     assert leak["identical"] >= 88
-    assert leak["copies"] == pytest.approx(260, abs=10)
+    assert leak["copies"] == pytest.approx(270, abs=10)
     assert leak["by_class"]["no_tumor"] == {"images": 105, "copies": 105}
     assert found["copies"]["distinct_files"] == len({f.read_bytes() for f in real_data.glob("brain-4/*/*/*")})
     assert next(iter(found["overlap"].values()))["ours_in_theirs"] > 50

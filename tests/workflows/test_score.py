@@ -71,7 +71,11 @@ def test_other_data_is_matched_by_name_without_the_images_seen(trained, phantoms
         if f"images/ring_lesion/{file.name}" not in trained.predictions.paths:
             # A copy of a seen image gives its patient away, whose other scan must go too.
             save(Image.open(file), file.stem, "copy.jpg")
-            save(Image.open(file).rotate(45), file.stem, "other.png")
+            save(
+                Image.fromarray(draw_phantom("ring_lesion", 700 + int(file.stem[1:5]))[0]),
+                file.stem,
+                "other.png",
+            )
     (tmp_path / "no_lesion/P600").mkdir(parents=True)
     Image.fromarray(draw_phantom("no_lesion", 600)[0]).save(tmp_path / "no_lesion/P600/0.png")
     result = fibonet.test(trained.folder, root=tmp_path)
