@@ -16,6 +16,7 @@ _PUBLIC = {
     "audit": "fibonet.workflows.audit",
     "compare": "fibonet.workflows.compare",
     "descriptors": "fibonet.workflows.descriptors",
+    "embed": "fibonet.workflows.embed",
     "export": "fibonet.workflows.export",
     "gradcam": "fibonet.workflows.gradcam",
     "load_predictor": "fibonet.inference.loading",

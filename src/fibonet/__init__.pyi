@@ -9,6 +9,7 @@ from fibonet.training.gradcam import GradCAMCallback as GradCAMCallback
 from fibonet.workflows.audit import audit as audit
 from fibonet.workflows.compare import compare as compare
 from fibonet.workflows.descriptors import descriptors as descriptors
+from fibonet.workflows.embed import embed as embed
 from fibonet.workflows.ensemble import ensemble as ensemble
 from fibonet.workflows.export import export as export
 from fibonet.workflows.fit import fit as fit

@@ -13,7 +13,7 @@ from fibonet.errors import FibonetError
 from fibonet.kinds import RunKind, kind_of, resolve
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_RUN_NETWORKS = {"sweep", "validate", "test", "predict", "gradcam"}
+_RUN_NETWORKS = {"sweep", "validate", "test", "predict", "embed", "gradcam"}
 _YAML = (".yaml", ".yml")
 
 
@@ -101,6 +101,11 @@ def _predict(parsed: argparse.Namespace) -> None:
         print("\t".join(fields))
 
 
+def _embed(parsed: argparse.Namespace) -> None:
+    count, width = fibonet.embed(parsed.run, parsed.inputs, parsed.output, parsed.accelerator).vectors.shape
+    print(f"Wrote {width} features of {count} scans to {parsed.output}")
+
+
 def _audit(parsed: argparse.Namespace) -> None:
     from fibonet.auditing.findings import in_sentences
     from fibonet.tables import one_line
@@ -166,6 +171,7 @@ _HANDLERS = {
     "validate": _score,
     "test": _score,
     "predict": _predict,
+    "embed": _embed,
     "audit": _audit,
     "compare": _compare,
     "gradcam": _gradcam,

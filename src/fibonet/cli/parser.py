@@ -7,6 +7,7 @@ from fibonet.explain.methods import DEFAULT_METHOD, METHODS
 from fibonet.kinds import KINDS
 
 _RUN = "a run folder or a checkpoint"
+_INPUTS = "images, DICOM files, volumes, folders or zip archives"
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -32,9 +33,16 @@ def build_parser() -> argparse.ArgumentParser:
     command = commands.add_parser("predict", help="classify files or folders")
     add = command.add_argument
     add("run", metavar="RUN", help=f"{_RUN}, or an exported file")
-    add("inputs", nargs="+", metavar="INPUT", help="images, DICOM files, volumes, folders or zip archives")
+    add("inputs", nargs="+", metavar="INPUT", help=_INPUTS)
     add("--output", metavar="FILE.csv", help="the table to write; without it, rows are printed")
     add("--outlines", metavar="DIR", help="a folder for a mask of the tumour in each input")
+    _add_accelerator_flag(command)
+
+    command = commands.add_parser("embed", help="write a run's features of each scan")
+    add = command.add_argument
+    add("run", metavar="RUN", help=_RUN)
+    add("inputs", nargs="+", metavar="INPUT", help=_INPUTS)
+    add("--output", required=True, metavar="FILE", help="a new .csv, .npz or .npy file")
     _add_accelerator_flag(command)
 
     command = commands.add_parser(

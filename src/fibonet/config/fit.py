@@ -4,7 +4,7 @@ import copy
 import inspect
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -27,6 +27,7 @@ from fibonet.data.splitting.plan import SplitPlan
 from fibonet.errors import FibonetError
 from fibonet.inference.checkpoint import Checkpoint, grouping_version, preprocessing_version
 from fibonet.models.finder import SHIPPED
+from fibonet.plain import as_plain
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.training import trainer
@@ -34,6 +35,7 @@ from fibonet.training.classifier import Classifier
 from fibonet.training.gradcam import GradCAMCallback
 from fibonet.training.loggers import quiet_lightning
 from fibonet.training.series import member_seed, require_single_split
+from fibonet.training.starting_point import read_starting_point
 from fibonet.training.teacher import teacher_folder
 from fibonet.training.trainer import build_trainer
 
@@ -66,6 +68,7 @@ class FitParser(SettingsParser):
         add = parser.add_argument
         add("--ckpt_path", type=str | None, help="A checkpoint or run folder to resume, with its settings.")
         add("--teacher", type=str | None, help="A finished run to learn from, on its data and its split.")
+        add("--init", type=str | None, help="A run to fine-tune, with its network and image size.")
         add("--finder", type=str | None, help="`shipped` or a run, to outline training scans without a mask.")
         add("--keep", type=Literal["best", "last"], default="best", help="The epoch that is scored and used.")
         add("--score_test", type=bool, default=True, help="With false, the test set is left alone.")
@@ -156,6 +159,9 @@ class FitConfig:
                 f"{self.ckpt_path} is not in a run's checkpoints/ folder. Give --ckpt_path "
                 "RUN/checkpoints/last.ckpt, or add the --config that it was trained with."
             )
+        self.start: Checkpoint | None = None
+        if self.values.init:
+            self._follow_start(arguments, overrides)
         if self.values.teacher:
             self._follow_teacher(arguments, overrides)
         make_absolute(self.values, "data.root", "data.split_file", "model.network.init_args.weights_file")
@@ -206,6 +212,8 @@ class FitConfig:
         self._parser.settle(self.values, self.default_size)
         parts = self._parser.instantiate(self.values)
         parts.data.adopt_version(self.version, self.grouping)
+        if self.start:
+            parts.data.plan = replace(parts.data.plan, seen=self.start.data.sketches)
         return parts
 
     def to_yaml(self) -> str:
@@ -215,6 +223,25 @@ class FitConfig:
     @classmethod
     def restate(cls, file: Path) -> str:
         return cls([f"--config={file}"]).to_yaml()
+
+    def _follow_start(self, arguments: Sequence[str], overrides: Mapping[str, Any] | None) -> None:
+        """The network and the preprocessing are those of `init`, unless they are given."""
+        if self.values.teacher:
+            raise FibonetError(
+                "A student's split may test scans that --init has learnt. Leave one of them out."
+            )
+        self.start = start = read_starting_point(self.values.init)
+        preprocessing = start.data.preprocessing
+        inherited = {
+            "model": {"network": as_plain(start.architecture.without_locator)},
+            "data": {"image_size": preprocessing.size, "crop": preprocessing.crop},
+        }
+        ckpt_path = self.values.ckpt_path
+        self.values = self._parser.parse(
+            [*(f"--{key}={json.dumps(value)}" for key, value in inherited.items()), *arguments], overrides
+        )
+        self.values.ckpt_path = ckpt_path
+        make_absolute(self.values, "init")
 
     def _follow_teacher(self, arguments: Sequence[str], overrides: Mapping[str, Any] | None) -> None:
         """The settings of the data and the split that were left out become the teacher's."""

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _METRICS = ("val/accuracy", "val/loss", "val/dice", *(f"final/val/{name}" for name in AVERAGES))
 _EARLIER_SIZE = 96
 _DATA_SETTINGS = [f"data.{name}" for name in (*SOURCE_SETTINGS, *SPLIT_SETTINGS, "repeats")]
-_NOT_SWEPT = {"data", "output", "ckpt_path", "score_test", "teacher", *_DATA_SETTINGS}
+_NOT_SWEPT = {"data", "output", "ckpt_path", "score_test", "teacher", "init", *_DATA_SETTINGS}
 
 
 class SweepConfig:

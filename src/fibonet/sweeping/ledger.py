@@ -54,7 +54,8 @@ def _read(file: Path) -> tuple[dict[str, Any], list[Trial]]:
         stored = json.loads(file.read_bytes())
         formats.SWEEP.require_known(stored, file.parent)
         # What was in force before each became a setting.
-        stored["settings"].setdefault("finder", None)
+        for name in ("finder", "init"):
+            stored["settings"].setdefault(name, None)
         for name in ("healthy", "table", "label_column"):
             stored["settings"]["data"].setdefault(name, None)
         stored["settings"]["model"].setdefault("locate", False)

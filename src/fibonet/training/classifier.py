@@ -44,6 +44,7 @@ from fibonet.training.matching import (
     with_locator,
 )
 from fibonet.training.optimizers import OptimizerName, ScheduleName, optimizer_config
+from fibonet.training.starting_point import take_weights
 
 __all__ = ["Classifier"]
 
@@ -142,8 +143,10 @@ class Classifier(LightningModule):
     def head(self) -> str:
         return head_of(self.network, self._record.preprocessing.size)
 
-    def prepare_training(self, data: ScanDataModule, resumed: Checkpoint | None = None) -> None:
-        """Builds what training on `data` needs. To continue `resumed`, no weights are downloaded."""
+    def prepare_training(
+        self, data: ScanDataModule, resumed: Checkpoint | None = None, start: Checkpoint | None = None
+    ) -> None:
+        """Builds what training on `data` needs. With `resumed` or `start`, no weights are downloaded."""
         size_for_network(data, self.architecture, self.record)
         data.held_out.clear()
         if self.hparams["flip_average"] is None:
@@ -154,7 +157,9 @@ class Classifier(LightningModule):
             if resumed and self.hparams["locate"] is None:
                 self.hparams["locate"] = resumed.settings["model.locate"]
             assembled = with_locator(self.architecture, data, self.hparams["locate"])
-            self._build(assembled, data.record, blank=resumed is not None)
+            self._build(assembled, data.record, blank=bool(resumed or start))
+            if start:
+                take_weights(self.network, self.architecture, data.record, start)
         data.gives_masks = self.hparams["locate"] = isinstance(self.network, LocatingNet)
         recipe, teacher = self.hparams, data.teacher_outputs
         self.loss = ClassificationLoss(

@@ -183,6 +183,8 @@ class _Job:
             regrouped = stored.data.split["grouping_version"] != data.cohort.grouping
             if config.keeps_resumed_split or (regrouped and not config.resumed and not data.plan.file):
                 data.split = stored.data.restore_split(data.cohort)
+        if config.start:
+            data.record = data.record.having_met(config.start.data.sketches)
         if teacher := config.values.teacher:
             Teacher(Path(teacher), self.trainer.strategy.root_device).teach(data, resumed=bool(stored))
         if config.values.finder and config.values.model.locate is False:
@@ -193,7 +195,7 @@ class _Job:
             self._require_no_validation_metric()
         if "optimizer" in self.model.replacements:
             log.info("--optimizer takes the place of model.optimizer, model.lr and model.weight_decay.")
-        self.model.prepare_training(data, stored)
+        self.model.prepare_training(data, stored, config.start)
 
     def _require_no_validation_metric(self) -> None:
         monitors = [getattr(callback, "monitor", None) for callback in self.trainer.callbacks]  # type: ignore[attr-defined]

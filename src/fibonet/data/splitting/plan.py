@@ -121,12 +121,12 @@ def _without_seen(split: Split, cohort: Cohort, sketches: Sketches) -> Split:
         before, after = (set(labels[(parts == part) & rows]) for rows in (True, ~seen))
         if len(after) < min(2, len(before)):
             raise FibonetError(
-                f"An extractor has seen nearly all of the {part} set. Give other data, or its own split as "
+                f"An earlier run has seen nearly all of the {part} set. Give other data, or its own split as "
                 "--data.split_file RUN/split.csv, without data.folds."
             )
         parts[seen & (parts == part)] = "train"
     moved = int((parts != np.array(split.parts, object)).sum())
-    notes = [f"Moved {moved} held-out images to training, as an extractor has seen them or a relative."]
+    notes = [f"Moved {moved} held-out images to training, as an earlier run has seen them or a relative."]
     return replace(split, parts=parts.tolist(), notes=split.notes + notes) if moved else split
 
 
