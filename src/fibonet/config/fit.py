@@ -34,6 +34,7 @@ from fibonet.training import trainer
 from fibonet.training.classifier import Classifier
 from fibonet.training.gradcam import GradCAMCallback
 from fibonet.training.loggers import quiet_lightning
+from fibonet.training.recording import Merit
 from fibonet.training.series import member_seed, require_single_split
 from fibonet.training.starting_point import read_starting_point
 from fibonet.training.teacher import teacher_folder
@@ -71,6 +72,7 @@ class FitParser(SettingsParser):
         add("--init", type=str | None, help="A run to fine-tune, with its network and image size.")
         add("--finder", type=str | None, help="`shipped` or a run, to outline training scans without a mask.")
         add("--keep", type=Literal["best", "last"], default="best", help="The epoch that is scored and used.")
+        add("--best_by", type=Merit, default="accuracy", help="The validation score of the best epoch.")
         add("--score_test", type=bool, default=True, help="With false, the test set is left alone.")
         add("--seed_everything", type=int, default=0, help="Seed of the weights, batches and augmentation.")
         parser.add_lightning_class_args(ScanDataModule, "data")

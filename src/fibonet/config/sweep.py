@@ -13,12 +13,16 @@ from fibonet.config.fit import SOURCE_SETTINGS, SPLIT_SETTINGS, FitConfig, requi
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation.metrics import AVERAGES
 from fibonet.sweeping.plan import SweepPlan
+from fibonet.training.classifier import METRICS
 from fibonet.training.series import essentials
 from fibonet.training.teacher import teacher_folder
 
 log = logging.getLogger(__name__)
 
-_METRICS = ("val/accuracy", "val/loss", "val/dice", *(f"final/val/{name}" for name in AVERAGES))
+_METRICS = (
+    *(name for name in METRICS if name.startswith("val/")),
+    *(f"final/val/{name}" for name in AVERAGES),
+)
 _EARLIER_SIZE = 96
 _DATA_SETTINGS = [f"data.{name}" for name in (*SOURCE_SETTINGS, *SPLIT_SETTINGS, "repeats")]
 _NOT_SWEPT = {"data", "output", "ckpt_path", "score_test", "teacher", "init", *_DATA_SETTINGS}

@@ -9,6 +9,7 @@ import numpy as np
 
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.evaluation import figures
+from fibonet.evaluation.doubtful_labels import DoubtfulLabels
 from fibonet.evaluation.metrics import PER_CLASS
 from fibonet.evaluation.pages import data_uri, render_page, scan_pictures
 from fibonet.evaluation.scoring import ScoredSet
@@ -19,6 +20,7 @@ from fibonet.storage import write_text
 
 _VOTE_RATES = {"accuracy": "Accuracy", "sensitivity": "Sensitivity", "specificity": "Specificity"}
 _MISTAKES = 18
+_DOUBTFUL_SHEETS = 12
 _PICTURE_SIZE = 192
 
 
@@ -39,7 +41,11 @@ class ScoreTable:
 
 
 def write_report(
-    run: RunFolder, metrics: dict[str, Any], scored_set: ScoredSet, curves: Sequence[Curves]
+    run: RunFolder,
+    metrics: dict[str, Any],
+    scored_set: ScoredSet,
+    curves: Sequence[Curves],
+    doubts: DoubtfulLabels | None,
 ) -> None:
     """`metrics` is the content of `metrics.json`; `scored_set` is the test set's, if that was scored."""
     part, *other_parts = (part for part in ("test", "val") if part in metrics)
@@ -72,6 +78,9 @@ def write_report(
         heat=heat,
         heat_rows={name: data_uri(png, "png") for name, png in heat.rows.items()} if heat else {},
         mistakes=_confident_mistakes(scored_set, names),
+        doubtful=_doubtful_sheets(doubts, dict(zip(metrics["classes"], names, strict=True)))
+        if doubts
+        else None,
     )
     write_text(run.report, page)
 
@@ -164,4 +173,20 @@ def _confident_mistakes(scored_set: ScoredSet, names: Sequence[str]) -> list[dic
             "confidence": confidences[row],
         }
         for row, file in files.items()
+    ]
+
+
+def _doubtful_sheets(doubts: DoubtfulLabels, names: Mapping[str, str]) -> list[dict[str, Any]]:
+    """Each sheet's scans are the doubtful one and then its neighbours."""
+    manifest, worst = doubts.cohort.manifest, doubts.worst_of_each_group(_DOUBTFUL_SHEETS)
+    sheets = [[manifest.scans[row] for row in (doubt.row, *neighbours)] for doubt, neighbours in worst]
+    files = (manifest.folder / scan.path for scans in sheets for scan in scans)
+    pictures = scan_pictures(files, _PICTURE_SIZE, doubts.cohort.preprocessing.version)
+    return [
+        {
+            "suggestion": names[doubt.suggestion],
+            "doubt": doubt.doubt,
+            "scans": [(pictures.get(manifest.folder / s.path), names[s.label], s.path) for s in scans],
+        }
+        for (doubt, _), scans in zip(worst, sheets, strict=True)
     ]

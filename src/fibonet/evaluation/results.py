@@ -8,6 +8,7 @@ from typing import Any
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.summary import understood
 from fibonet.data.record import DataRecord
+from fibonet.evaluation.doubtful_labels import DoubtfulLabels
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.history import read_curves
@@ -51,7 +52,11 @@ def describe(data: DataRecord, notes: list[str]) -> dict[str, Any]:
 
 
 def save_result(
-    run: RunFolder, metrics: dict[str, Any], scored_set: ScoredSet | None, save_predictions: bool = True
+    run: RunFolder,
+    metrics: dict[str, Any],
+    scored_set: ScoredSet | None,
+    save_predictions: bool = True,
+    doubts: DoubtfulLabels | None = None,
 ) -> Result:
     """`scored_set` is the test set's, or the validation set's without test scores, or None without any."""
     # Here, because matplotlib is slow to import and scores that are only printed need none of it.
@@ -60,8 +65,10 @@ def save_result(
     predictions = scored_set.predictions if scored_set and save_predictions else None
     if predictions:
         predictions.save(run.predictions)
+    if doubts:
+        doubts.save(run.doubtful_labels)
     if scored_set:
-        write_report(run, metrics, scored_set, read_curves(run))
+        write_report(run, metrics, scored_set, read_curves(run), doubts)
     else:
         write_unscored_report(run, metrics, read_curves(run))
     run.write_metrics(metrics)

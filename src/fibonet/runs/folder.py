@@ -83,6 +83,10 @@ class RunFolder:
         return self.path / "predictions.csv"
 
     @property
+    def doubtful_labels(self) -> Path:
+        return self.path / "doubtful_labels.csv"
+
+    @property
     def metrics(self) -> Path:
         return self.path / "metrics.json"
 
@@ -188,7 +192,14 @@ class RunFolder:
             )
         if not self.started:
             files = (self.config, self.split, self.history, self.predictions, self.report)
-            optional = (self.search, self.ranking, self.heat, self.model, self.checkpoints)
+            optional = (
+                self.search,
+                self.ranking,
+                self.doubtful_labels,
+                self.heat,
+                self.model,
+                self.checkpoints,
+            )
             drawn = [f"{self.figures.name}/{name}.{kind}" for name in _FIGURES for kind in ("pdf", "png")]
             require_free(self.path, [path.name for path in files + optional] + drawn)
 

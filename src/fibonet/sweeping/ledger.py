@@ -56,6 +56,7 @@ def _read(file: Path) -> tuple[dict[str, Any], list[Trial]]:
         # What was in force before each became a setting.
         for name in ("finder", "init"):
             stored["settings"].setdefault(name, None)
+        stored["settings"].setdefault("best_by", "accuracy")
         for name in ("healthy", "table", "label_column"):
             stored["settings"]["data"].setdefault(name, None)
         stored["settings"]["model"].setdefault("locate", False)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, get_args
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from lightning.pytorch import Callback, LightningModule
@@ -21,6 +22,7 @@ from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.outlines import THRESHOLD
 from fibonet.data.record import DataRecord
 from fibonet.errors import FibonetError
+from fibonet.evaluation.metrics import weighted_metrics
 from fibonet.inference.checkpoint import Checkpoint, checkpoint_entries, parse_checkpoint
 from fibonet.inference.network import Mirrored
 from fibonet.models import Architecture, Fibonacci
@@ -55,6 +57,8 @@ METRICS: tuple[str, ...] = (
     "val/accuracy",
     "train/cross_entropy",
     "val/dice",
+    "val/balanced_accuracy",
+    "val/auc",
 )
 
 
@@ -123,6 +127,7 @@ class Classifier(LightningModule):
         self.replacements: dict[str, dict[str, Any]] = {}
         self._loaded: Checkpoint | None = None
         self._temperature: float | None = None
+        self._validated: list[tuple[Tensor, Tensor]] = []
         self._started = time.perf_counter()
 
     @classmethod
@@ -232,14 +237,27 @@ class Classifier(LightningModule):
         self._log_scores("train", logits.detach(), targets, self.train_cross_entropy, "cross_entropy")
         return loss
 
+    def on_validation_epoch_start(self) -> None:
+        self._validated = []
+
     def validation_step(self, batch: Batch) -> None:
         images, targets, further = _unpacked(batch)
         logits, outlines = self._locate(images, further)
         self._log_scores("val", logits, targets, self.val_loss)
+        self._validated.append((targets, logits.float().softmax(dim=1)))
         if outlines is not None and (has_tumour := further["masks"].flatten(1).any(1).bool()).any():
             found, true = outlines[has_tumour].sigmoid() > THRESHOLD, further["masks"][has_tumour] > 0
             dice = 2 * (found & true).sum((1, 2)) / (found.sum((1, 2)) + true.sum((1, 2)))
             self._log_mean("val/dice", self.val_dice, dice)
+
+    def on_validation_epoch_end(self) -> None:
+        # Not torchmetrics', which scores a class without validation scans as 0.
+        targets, probabilities = (
+            torch.cat(part).cpu().numpy() for part in zip(*self._validated, strict=True)
+        )
+        averages, _ = weighted_metrics(targets, probabilities, np.ones((len(targets), 1)))
+        for name, key in (("balanced_accuracy", "balanced_accuracy"), ("auc", "auc_macro")):
+            self.log(f"val/{name}", float(averages[key][0]), sync_dist=True)
 
     def test_step(self, batch: Batch) -> None:
         images, targets, _ = _unpacked(batch)

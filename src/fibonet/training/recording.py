@@ -1,9 +1,10 @@
 """The callbacks that write a run folder and show its progress."""
 
+import math
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
@@ -16,6 +17,8 @@ from fibonet.training.classifier import METRICS
 
 _COLUMNS = ("epoch", "lr", *METRICS)
 _SHOWN = ("train/loss", "val/accuracy", "val/dice")
+
+Merit = Literal["accuracy", "balanced_accuracy", "auc"]
 
 
 class History(Callback):
@@ -45,22 +48,24 @@ class History(Callback):
 
 
 class CheckpointKeeper(Checkpoint):
-    """The best epoch has the highest validation accuracy and, as small sets tie often, then the lowest loss.
+    """The best epoch has the highest validation `merit` and, as small sets tie often, then the lowest loss.
 
-    With a locator, Dice is added to the accuracy, or an early epoch with poor outlines could win.
+    With a locator, Dice is added to it, or an early epoch with poor outlines could win.
     Lightning's `ModelCheckpoint` cannot break ties, and forgets the best score when a run folder moves.
     """
 
-    def __init__(self, run: RunFolder) -> None:
-        self.run = run
+    def __init__(self, run: RunFolder, merit: Merit) -> None:
+        self.run, self.merit = run, merit
         self.best: list[float] = []
         self._latest: list[float] = []
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.sanity_checking:
             logged = trainer.callback_metrics
-            merit = float(logged["val/accuracy"]) + float(logged.get("val/dice", 0.0))
-            self._latest = [merit, -float(logged["val/loss"])]
+            merit = float(logged[f"val/{self.merit}"])
+            # One class alone has no AUC.
+            total = (0 if math.isnan(merit) else merit) + float(logged.get("val/dice", 0.0))
+            self._latest = [total, -float(logged["val/loss"])]
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if improved := self._latest > self.best:
@@ -77,10 +82,11 @@ class CheckpointKeeper(Checkpoint):
                     shutil.copyfile(last, best)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"best": self.best}
+        return {"best": self.best, "merit": self.merit}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best = state_dict["best"] if self.run.checkpoint("best").exists() else []
+        compares = state_dict.get("merit", "accuracy") == self.merit and self.run.checkpoint("best").exists()
+        self.best = state_dict["best"] if compares else []
 
 
 class EpochProgress(Callback):

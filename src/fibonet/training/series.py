@@ -12,6 +12,7 @@ from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import Split, learnt_parts, save_split, summarise
 from fibonet.errors import FibonetError
 from fibonet.evaluation import tumours
+from fibonet.evaluation.doubtful_labels import DoubtfulLabels
 from fibonet.evaluation.results import Result, save_result
 from fibonet.evaluation.scoring import ScoredSet, score, spread
 from fibonet.inference.loading import load_member
@@ -95,7 +96,8 @@ def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[RepeatAndFold, Split],
     by_scan = zip(*(split.parts for split in splits.values()), strict=True)
     overall = [min(roles, key=("test", "val", "train", "excluded").index) for roles in by_scan]
     save_split(run.split, cohort.manifest, cohort.groups, overall)
-    return save_result(run, metrics, pooled, save_predictions="test" in parts)
+    doubts = DoubtfulLabels(pooled, cohort) if "test" in parts else None
+    return save_result(run, metrics, pooled, "test" in parts, doubts)
 
 
 def _scored_set(

@@ -11,12 +11,14 @@ from fibonet.errors import FibonetError
 from fibonet.models.hardware import fastest_precision, pick_device
 from fibonet.runs.folder import RunFolder
 from fibonet.training.classifier import METRICS
-from fibonet.training.recording import CheckpointKeeper, EpochProgress, History
+from fibonet.training.recording import CheckpointKeeper, EpochProgress, History, Merit
 
 DEFAULTS = {"max_epochs": 30, "devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 
 
-def build_trainer(settings: dict[str, Any], run: RunFolder, watchers: Sequence[Callback]) -> Trainer:
+def build_trainer(
+    settings: dict[str, Any], run: RunFolder, watchers: Sequence[Callback], best_by: Merit = "accuracy"
+) -> Trainer:
     """`settings` are the Trainer's arguments. Nothing is written until it fits."""
     settings = dict(settings)
     if settings["precision"] is None:
@@ -43,7 +45,7 @@ def build_trainer(settings: dict[str, Any], run: RunFolder, watchers: Sequence[C
     if settings["fast_dev_run"]:
         settings["enable_checkpointing"] = False
     else:
-        callbacks += [History(run.history), *watchers, CheckpointKeeper(run)]
+        callbacks += [History(run.history), *watchers, CheckpointKeeper(run, best_by)]
 
     try:
         trainer = Trainer(**settings)

@@ -132,7 +132,7 @@ class _Job:
         with quiet_lightning():
             model, data, trainer_settings, gradcam = config.instantiate()
             gradcam.dirpath = run.path
-            trainer = build_trainer(trainer_settings, run, [gradcam])
+            trainer = build_trainer(trainer_settings, run, [gradcam], settings.best_by)
         if data.batch_size < 2 * trainer.world_size:
             raise FibonetError("The devices share each batch. Raise data.batch_size to 2 or more for each.")
         return cls(config, run, model, data, trainer, stored, started)
