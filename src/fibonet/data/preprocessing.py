@@ -21,6 +21,8 @@ _CLIPPED_SHARE = 0.001
 _CLIPPED_OF_HEAD = 0.005
 # A margin varies less than this share of the most varied row.
 _PLAIN_SHARE = 0.2
+# Padding is brighter than the darkest part by this share of the range.
+_PADDING_SHARE = 0.2
 _MARGIN_STEPS = 64
 # For the crop. The threshold is above a scan's background noise, and below its tissue.
 _THRESHOLD = 25
@@ -159,8 +161,14 @@ def _preview(grey: Image.Image) -> Preview:
 def _varying(coarse: NDArray[Any], height: int) -> slice:
     """The rows between the plain margins, of an image of that height."""
     spreads = coarse.std(axis=1)
-    rows = np.flatnonzero(spreads >= _PLAIN_SHARE * spreads.max()).tolist() or [0, len(coarse)]
-    return slice(max(rows[0] - 1, 0) * height // len(coarse), -(-(rows[-1] + 2) * height // len(coarse)))
+    rows = np.flatnonzero(spreads >= _PLAIN_SHARE * spreads.max()).tolist() or [0, len(coarse) - 1]
+    start, end = rows[0], rows[-1] + 1
+    # A row of background is left around the head, but none of padding, whose edge would pass for detail.
+    is_padding = coarse.mean(axis=1) - coarse.min() > _PADDING_SHARE * np.ptp(coarse)
+    is_narrow = end - start < 4
+    start += 1 if start > 0 and is_padding[start - 1] and not is_narrow else -1
+    end += -1 if end < len(coarse) and is_padding[end] and not is_narrow else 1
+    return slice(max(start, 0) * height // len(coarse), -(-end * height // len(coarse)))
 
 
 def _square(grey: Image.Image, size: int) -> Pixels:
