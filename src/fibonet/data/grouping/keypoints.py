@@ -1,6 +1,6 @@
 """Small spots of a head, each with a code that stays the same when the scan is turned, mirrored or zoomed.
 
-OpenCV's SIFT takes several times as long, and has other codes for a mirror image. Checkpoints store these
+OpenCV's SIFT takes about twice as long, and has other codes for a mirror image. Checkpoints store these
 keypoints, so the meaning of their bytes must never change.
 """
 
