@@ -74,6 +74,8 @@ def test_own_pictures_under_the_four_class_sets_names_keep_their_test_folder(siz
                 noise = Image.fromarray(generator.integers(256, size=(32, 32), dtype=np.uint8))
                 save(noise, Path("scans", folder, label, f"{number}.png"))
     cohort = cohort_of("scans")
+    # Seeking copies among 3,000 pictures of noise would only take time.
+    vars(cohort)["groups"] = list(range(len(cohort.keys)))
     tested = [cohort.manifest.scans[row].path for row in SplitPlan().draw(cohort).rows("test")]
     assert tested == sorted(
         file.relative_to("scans").as_posix() for file in Path("scans").glob("Testing/*/*")
