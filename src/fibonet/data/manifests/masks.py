@@ -33,8 +33,15 @@ _BARE_MASK = re.compile(r"(mask|seg)(\.\w+)?", re.IGNORECASE)
 _SUFFIX = re.compile(r"\.(?!\d+$)\w+$")
 
 
+def on_black(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Inverts a mask that is drawn in black on white. No tumour fills an image's whole border."""
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    is_inverted = border.min() > pixels.max() * (1 - _THRESHOLD) and pixels.min() < pixels.max() * _THRESHOLD
+    return pixels.max() - pixels if is_inverted else pixels
+
+
 def decode_mask(content: bytes) -> Mask:
-    pixels = np.asarray(decode_grey(content, _DECODE_SIZE))
+    pixels = on_black(np.asarray(decode_grey(content, _DECODE_SIZE)))
     # In a lossless file a 1 is a label. In a lossy one, with nothing brighter, it is noise.
     if 0 < pixels.max() <= 255 * _THRESHOLD and _is_lossy(content):
         return np.zeros(pixels.shape, bool)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fibonet.data.grouping.copies import copies_across
 from fibonet.data.grouping.previews import Previews
+from fibonet.data.manifests.masks import on_black
 from fibonet.data.preprocessing import preview
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.formats import volume_suffix
@@ -39,7 +40,7 @@ def look_like_masks(folder: Path, paths: Iterable[str]) -> bool:
     has_shape = False
     for path in _sample(paths, _SAMPLE):
         try:
-            pixels = np.asarray(decode_grey(read_slice(folder / path), _MASK_SIZE))
+            pixels = on_black(np.asarray(decode_grey(read_slice(folder / path), _MASK_SIZE)))
         except UnreadableImage:
             return False
         levels, bright = np.unique(pixels), pixels[pixels > pixels.max() / 4]
