@@ -84,14 +84,11 @@ def nearest_in_other_folds(thumbnails: Pixels, foldings: Indices) -> Indices:
                 outside = folds[shortlist] != folds[places, None]
                 columns = shortlist[each, outside.argmax(axis=1)]
                 stuck = np.flatnonzero(~outside.any(axis=1))
-                columns[stuck] = np.where(folds == folds[places[stuck], None], -2, products[stuck]).argmax(
-                    axis=1
-                )
-                better = (folds[columns] != folds[places]) & (products[each, columns] > best[rows])
-                found[rows[better]], best[rows[better]] = (
-                    cluster[columns[better]],
-                    products[each, columns][better],
-                )
+                same_fold = folds == folds[places[stuck], None]
+                columns[stuck] = np.where(same_fold, -2, products[stuck]).argmax(axis=1)
+                alike = products[each, columns]
+                better = (folds[columns] != folds[places]) & (alike > best[rows])
+                found[rows[better]], best[rows[better]] = cluster[columns[better]], alike[better]
     return nearest
 
 

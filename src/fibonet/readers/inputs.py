@@ -28,6 +28,11 @@ class Inputs:
     failures: dict[Path, str] = field(default_factory=dict)
 
 
+def require_present(paths: Sequence[Path]) -> None:
+    if absent := [path for path in paths if not (path.exists() or "#" in path.name)]:
+        raise FibonetError(f"{absent[0]} does not exist. Give files or folders.")
+
+
 def find_inputs(paths: Sequence[Path], version: int, masks_among: MaskRule | None = None) -> Inputs:
     """The masks in a folder are left out: volumes by their names, and 2D files by `masks_among`."""
     files = {file: name for path in paths for file, name in _files_in(path, version, masks_among).items()}

@@ -15,7 +15,7 @@ from fibonet.features.extractor import Extractor, OrientedScan
 from fibonet.inference.loading import load_network, load_predictor
 from fibonet.inference.scans import ScanPredictor
 from fibonet.inference.vectors import vectors_of_scans
-from fibonet.readers.inputs import find_inputs
+from fibonet.readers.inputs import find_inputs, require_present
 from fibonet.readers.reading import Reader, describe_unreadable
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import PathLike, as_paths, replacing
@@ -42,8 +42,7 @@ def embed(
     if target and (target.suffix.casefold() not in _SUFFIXES or target.exists()):
         raise FibonetError(f"Give --output a new file whose name ends in .csv, .npz or .npy, not {target}.")
     given = as_paths(inputs)
-    if absent := [path for path in given if not (path.exists() or "#" in path.name)]:
-        raise FibonetError(f"{absent[0]} does not exist. Give files or folders.")
+    require_present(given)
     extractors = _extractors(Path(run).expanduser(), accelerator)
     version = extractors[0].preprocessing.version
     found = find_inputs(given, version, masks_among)

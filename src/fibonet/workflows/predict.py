@@ -11,6 +11,7 @@ from fibonet.errors import FibonetError, some
 from fibonet.inference.loading import load_predictor
 from fibonet.inference.outline_files import require_room
 from fibonet.inference.predictor import Finding
+from fibonet.readers.inputs import require_present
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import COLUMNS, PREDICT_COLUMNS, Predictions
 from fibonet.storage import PathLike, as_paths, require_outside
@@ -36,8 +37,7 @@ def predict(
         _require_replaceable(target)
     given = as_paths(inputs)
     # Before the model, which takes seconds to load.
-    if absent := [path for path in given if not (path.exists() or "#" in path.name)]:
-        raise FibonetError(f"{absent[0]} does not exist. Give files or folders.")
+    require_present(given)
     folder = Path(outlines).expanduser() if outlines else None
     if folder:
         require_room(folder, given, set())

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -82,9 +83,14 @@ def _are_plain_copies(thumbnails: Pixels, seen: Sequence[str]) -> NDArray[np.boo
 
 
 def _projected(thumbnails: Pixels) -> Vectors:
+    return unit_vectors(thumbnails) @ _planes().T
+
+
+@cache
+def _planes() -> Vectors:
     # From a hash, because NumPy does not promise the same random stream in later releases.
     noise = hashlib.shake_128(b"fibonet sketch 1").digest(_SKETCH_BITS * THUMBNAIL_SIZE**2 // 8)
-    return unit_vectors(thumbnails) @ _signs(noise).reshape(_SKETCH_BITS, -1).T
+    return _signs(noise).reshape(_SKETCH_BITS, -1)
 
 
 def _signs(packed: bytes) -> Vectors:
