@@ -236,7 +236,8 @@ class FitConfig:
         preprocessing = start.data.preprocessing
         inherited = {
             "model": {"network": as_plain(start.architecture.without_locator)},
-            "data": {"image_size": preprocessing.size, "crop": preprocessing.crop},
+            "data": {"image_size": preprocessing.size, "crop": preprocessing.crop}
+            | {"sequences": start.data.source.sequences},
         }
         ckpt_path = self.values.ckpt_path
         self.values = self._parser.parse(

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fibonet.data.channels import with_stand_ins
 from fibonet.data.preprocessing import Pixels
 from fibonet.environment import environment
 from fibonet.errors import FibonetError
@@ -23,11 +24,21 @@ DEFAULT_AUGMENTATIONS: list[dict[str, Any]] = [
 ]
 # OpenCV's number for it. The nearest pixel would move a mask's edge against its image.
 _BILINEAR = 1
+_LACKING_SHARE = 0.1
 
 
 def mirrors(steps: Sequence[dict[str, Any]]) -> bool:
     """Whether training shows mirror images, so that left and right do not tell the classes apart."""
     return any(step.get("name") == "HorizontalFlip" and step.get("p") != 0 for step in steps)
+
+
+def without_some_sequences(images: Pixels, seed: int) -> Pixels:
+    """A few of the images (N, H, W, C) lose a sequence, so that a model can do without one."""
+    generator = np.random.default_rng(seed)
+    for row in np.flatnonzero(generator.random(len(images)) < _LACKING_SHARE):
+        images[row, ..., generator.integers(images.shape[3])] = 0
+        images[row] = with_stand_ins(images[row])
+    return images
 
 
 class Augmentation:

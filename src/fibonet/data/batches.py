@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import Dataset, DistributedSampler
 
-from fibonet.data.augmentation import Augmentation
+from fibonet.data.augmentation import Augmentation, without_some_sequences
 from fibonet.data.cohort import CachedScans
 from fibonet.data.tumour_masks import FramedMasks
 
@@ -32,7 +32,7 @@ class TeacherOutputs(NamedTuple):
     answers: NDArray[np.float32] | None
 
 
-# 8-bit images (N, H, W) and class numbers, and then, if there are any, further targets by name.
+# 8-bit images, (N, H, W) or (N, H, W, C), and class numbers; and then any further targets by name.
 Batch = tuple[Any, ...]
 
 
@@ -62,6 +62,8 @@ class ScanBatches(Dataset[Batch]):
                 images, further["masks"] = self.augmentation.with_masks(images, further["masks"], order.seed)
         elif self.augmentation:
             images = self.augmentation(images, order.seed)
+        if self.augmentation and images.ndim == 4:
+            images = without_some_sequences(images, order.seed)
         if self.teacher:
             places = self.teacher.rows.searchsorted(order.rows)
             further["teacher_features"] = self.teacher.features[places]

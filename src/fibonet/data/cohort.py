@@ -47,7 +47,7 @@ class CachedScans:
         self._places = np.array([places[digest] for digest in self.digests])
         self._record = np.dtype(
             [
-                ("image", np.uint8, (preprocessing.size, preprocessing.size)),
+                ("image", np.uint8, preprocessing.shape),
                 ("thumbnail", np.uint8, (THUMBNAIL_SIZE, THUMBNAIL_SIZE)),
                 ("head", np.uint8, (HEAD_SIZE, HEAD_SIZE)),
             ]

@@ -21,6 +21,7 @@ from fibonet.data.manifests.slicing import SliceRule
 from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import DEFAULT_SIZE, Preprocessing
 from fibonet.data.record import DataRecord
+from fibonet.data.sequences import KeptSequences, kept_sequences, sequence_names, sequence_notes
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import Split, SplitMethod
 from fibonet.data.tumour_masks import FramedMasks
@@ -29,6 +30,8 @@ from fibonet.plain import as_plain
 from fibonet.readers.reading import usable_cores
 
 __all__ = ["ScanDataModule"]
+
+_OF_COHORT = ("cohort", "split", "record", "targets", "masks")
 
 
 class HeldOut(NamedTuple):
@@ -60,6 +63,9 @@ class ScanDataModule(LightningDataModule):
         patient_pattern: A regular expression that finds the patient in a file name.
         patient_folders: Whether the subfolders of a class are patients. By default they are, unless
             their names say otherwise.
+        site_pattern: A regular expression that finds the site, such as a hospital, in a scan's path.
+        sequences: The sequences of a study that are stacked as channels, as in `t1,t1ce,t2,flair`. For
+            pictures, any of `red,green,blue`, or `grey`. By default, channels that differ are kept.
         slices: Which slices of a volume to use. `tumour` takes those that its mask marks, and without a mask
             the central ones.
         central_share: The share of a volume's slices that are central, not counting blank ones.
@@ -95,6 +101,8 @@ class ScanDataModule(LightningDataModule):
         healthy: list[str] | str | None = None,
         table: str | Path | None = None,
         label_column: str | None = None,
+        site_pattern: str | None = None,
+        sequences: list[str] | str | None = None,
     ) -> None:
         super().__init__()
         root, split_file, table = (str(path) if path else None for path in (root, split_file, table))
@@ -115,11 +123,15 @@ class ScanDataModule(LightningDataModule):
             healthy=healthy,
             table=table,
             label_column=label_column,
+            site_pattern=site_pattern,
+            sequences=sequence_names(sequences),
         )
         self.image_size, self.crop = image_size, crop
-        self.preprocessing = Preprocessing(DEFAULT_SIZE if image_size is None else image_size, crop=crop)
+        self._preprocessing = Preprocessing(DEFAULT_SIZE if image_size is None else image_size, crop=crop)
+        # Until a trained model asks for its own, the sequences are those that the scans have.
+        self._finds_sequences = True
         # For a new model, whatever one that was scored has made it adopt.
-        self.version = self.preprocessing.version
+        self.version = self._preprocessing.version
         self.grouping = previews.VERSION
         self.plan = SplitPlan(
             split, split_seed, split_file, val_fraction, test_fraction, folds, fold, repeats
@@ -138,21 +150,33 @@ class ScanDataModule(LightningDataModule):
         self._augmentation()
 
     def adopt(self, preprocessing: Preprocessing) -> None:
-        """Read the scans as a model needs them. A change forgets the split that was drawn."""
-        if preprocessing != self.preprocessing:
-            self.source = replace(self.source, version=preprocessing.version)
-            self.preprocessing = preprocessing
-            for name in ("cohort", "split", "record", "targets", "masks"):
-                vars(self).pop(name, None)
+        """Read the scans as a trained model needs them. A change forgets the split that was drawn."""
+        self._read_with(preprocessing, finds_sequences=False)
+
+    def adopt_size(self, size: int) -> None:
+        """Read the scans by its own settings, for a new model."""
+        self._read_with(Preprocessing(size, self.version, self.crop), finds_sequences=True)
 
     def adopt_version(self, version: int, grouping: int) -> None:
         """Read and group the scans as an earlier run did."""
         self.version, self.grouping = version, grouping
-        self.adopt(replace(self.preprocessing, version=version))
+        self._read_with(replace(self._preprocessing, version=version), self._finds_sequences)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        if self._finds_sequences:
+            return replace(self._preprocessing, sequences=self._sequences.names)
+        return self._preprocessing
 
     @cached_property
     def cohort(self) -> Cohort:
-        return Cohort(self.source.load(), self.preprocessing, self.grouping)
+        return Cohort(self._as_read, self.preprocessing, self.grouping)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a user should know of the scans and their split."""
+        found = self._sequences.notes if self._finds_sequences else []
+        return [*self.manifest.notes, *found, *sequence_notes(self.cohort), *self.split.notes]
 
     @property
     def manifest(self) -> Manifest:
@@ -233,8 +257,28 @@ class ScanDataModule(LightningDataModule):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self._first_epoch = state_dict["first_epoch"]
 
+    @cached_property
+    def _as_read(self) -> Manifest:
+        return self.source.load()
+
+    @cached_property
+    def _sequences(self) -> KeptSequences:
+        return kept_sequences(self._as_read, self.source.sequences, self.source.version)
+
+    def _read_with(self, preprocessing: Preprocessing, finds_sequences: bool) -> None:
+        if preprocessing.version != self.source.version:
+            self.source = replace(self.source, version=preprocessing.version)
+            self._forget("_as_read", "_sequences", *_OF_COHORT)
+        self._preprocessing, self._finds_sequences = preprocessing, finds_sequences
+        if "cohort" in vars(self) and self.cohort.preprocessing != self.preprocessing:
+            self._forget(*_OF_COHORT)
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            vars(self).pop(name, None)
+
     def _augmentation(self) -> Augmentation | None:
-        return Augmentation(self.augmentations, self.preprocessing.size) if self.augmentations else None
+        return Augmentation(self.augmentations, self._preprocessing.size) if self.augmentations else None
 
     def _held_out(self, part: str) -> HeldOut:
         if part in self.held_out:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from fibonet.data.channels import as_grey
 from fibonet.data.preprocessing import Pixels
 from fibonet.errors import FibonetError
 
@@ -148,7 +149,8 @@ class Familiarity:
 
 def traits(image: Pixels) -> NDArray[np.float32]:
     """All that any version judges by."""
-    return np.concatenate([_appearance_traits(image), _contrast_traits(image)])
+    grey = as_grey(image)
+    return np.concatenate([_appearance_traits(grey), _contrast_traits(grey)])
 
 
 def split_traits(rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

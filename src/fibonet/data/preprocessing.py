@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from fibonet.data.channels import COLOURS, decode_sequences, with_stand_ins
 from fibonet.errors import FibonetError
 from fibonet.readers.base import VERSION
 from fibonet.readers.pictures import decode_grey
@@ -58,17 +59,23 @@ class Box(NamedTuple):
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Grey, resized to `size` × `size`, and stretched so that bit depth makes no difference.
+    """Resized to `size` × `size`, and stretched so that bit depth makes no difference.
+
+    An image is (H, W) or, with several sequences, (H, W, C). Each sequence is stretched by itself.
 
     Attributes:
         crop: Keep only the box around the head, and resize that bicubically.
+        sequences: The names of the channels that are kept. Without any, colours are mixed to grey.
     """
 
     size: int
     version: int = VERSION
     crop: bool = False
+    sequences: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        # JSON gives a list.
+        object.__setattr__(self, "sequences", tuple(self.sequences))
         if not 32 <= self.size <= 1024:
             raise FibonetError(f"data.image_size must be from 32 to 1024, not {self.size}.")
         if not 1 <= self.version <= VERSION:
@@ -78,29 +85,53 @@ class Preprocessing:
     def key(self) -> str:
         """Equal where the same bytes give the same pixels."""
         cropped = "-cropped" if self.crop else ""
-        return f"{self.size}px{cropped}-v{_CACHE_VERSION}"
+        # Only a colour's name picks a channel, and the user's other names may not suit a file's name.
+        channels = "".join(f"-{name}" if name in COLOURS else "-sequence" for name in self.sequences)
+        return f"{self.size}px{cropped}{channels}-v{_CACHE_VERSION}"
+
+    @property
+    def channels(self) -> int:
+        return max(1, len(self.sequences))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of an image."""
+        return (self.size, self.size, self.channels)[: 3 if self.channels > 1 else 2]
 
     def image(self, content: bytes) -> Pixels:
         return self.image_and_box(content)[0]
 
     def image_and_box(self, content: bytes) -> tuple[Pixels, Box]:
         """The box is the part of the original that the image shows."""
-        return self._framed(decode_grey(content, max(self.size, _DECODE_SIZE)))
+        if not self.sequences:
+            grey = decode_grey(content, self._decode_size)
+            box = _head_box(grey) if self.crop else Box()
+            return self._framed(grey, box), box
+        box = self.box(content)
+        planes = decode_sequences(content, self.sequences, self._decode_size)
+        return with_stand_ins(np.dstack([self._framed(plane, box) for plane in planes])).reshape(
+            self.shape
+        ), box
 
     def box(self, content: bytes) -> Box:
-        return _head_box(decode_grey(content, max(self.size, _DECODE_SIZE))) if self.crop else Box()
+        return _head_box(decode_grey(content, self._decode_size)) if self.crop else Box()
 
     def image_and_preview(self, content: bytes) -> tuple[Pixels, Preview]:
         grey = decode_grey(content, _DECODE_SIZE)
-        image = self._framed(grey)[0] if self.size <= _DECODE_SIZE else self.image(content)
-        return image, _preview(grey)
+        if self.sequences or self.size > _DECODE_SIZE:
+            return self.image(content), _preview(grey)
+        return self._framed(grey, _head_box(grey) if self.crop else Box()), _preview(grey)
 
-    def _framed(self, grey: Image.Image) -> tuple[Pixels, Box]:
+    @property
+    def _decode_size(self) -> int:
+        return max(self.size, _DECODE_SIZE)
+
+    def _framed(self, plane: Image.Image, box: Box) -> Pixels:
         if not self.crop:
-            return _square(grey, self.size), Box()
-        box = _head_box(grey)
-        cut = grey.resize((self.size, self.size), Image.Resampling.BICUBIC, box.in_pixels(*grey.size))
-        return _stretched(cut), box
+            return _square(plane, self.size)
+        return _stretched(
+            plane.resize((self.size,) * 2, Image.Resampling.BICUBIC, box.in_pixels(*plane.size))
+        )
 
 
 def preview(content: bytes) -> Preview:

@@ -30,6 +30,7 @@ class Item(NamedTuple):
     patient: str = ""
     picture: Path | None = None
     version: int = VERSION  # Of the preprocessing that read the picture.
+    site: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,15 @@ class ScoredSet:
         predictions = Predictions([s.path for s in scans], [s.label for s in scans], classes, probabilities)
         folder, digests, version = cohort.manifest.folder, cohort.scans.digests, cohort.preprocessing.version
         items = [
-            Item(row, cohort.groups[row], digests[row].hex(), scan.patient, folder / scan.path, version)
+            Item(
+                row,
+                cohort.groups[row],
+                digests[row].hex(),
+                scan.patient,
+                folder / scan.path,
+                version,
+                scan.site,
+            )
             for row, scan in zip(rows, scans, strict=True)
         ]
         if training is None:

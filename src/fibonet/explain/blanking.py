@@ -14,6 +14,8 @@ def blanked(image: Pixels, region: Mask) -> Pixels:
     """The region is filled in from its surroundings (Telea 2004), as a black one would look like a lesion."""
     import cv2
 
+    if image.ndim == 3:
+        return np.dstack([blanked(channel, region) for channel in image.transpose(2, 0, 1)])
     return np.asarray(cv2.inpaint(image, region.astype(np.uint8), _INPAINTING_RADIUS, cv2.INPAINT_TELEA))
 
 

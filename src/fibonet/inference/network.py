@@ -19,6 +19,7 @@ from fibonet.inference.slices import batches
 from fibonet.models.architecture import as_input, batch_size_for, with_fast_layout
 from fibonet.models.locator import LocatingNet
 from fibonet.models.probing import checked_probe
+from fibonet.models.widening import widened
 from fibonet.readers.reading import map_ahead
 from fibonet.runs.predictions import Probabilities
 
@@ -53,10 +54,10 @@ class NetworkPredictor(ScanPredictor):
         self.checkpoint = checkpoint
         self.data = checkpoint.data
         self.device = device
+        size = self.preprocessing.size
         with torch.random.fork_rng(devices=[]):
-            network = checkpoint.architecture.assemble(
-                len(self.classes), self.data.preprocessing.size, blank=True
-            )
+            network = checkpoint.architecture.assemble(len(self.classes), size, blank=True)
+        network = widened(network, size, self.preprocessing.channels)
         try:
             network.load_state_dict(checkpoint.weights)
         except RuntimeError as error:

@@ -1,6 +1,7 @@
 """The small CNN of Abiwinanda et al. 2019, Brain Tumor Classification Using Convolutional Neural Network."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -45,4 +46,5 @@ class AbiwinandaNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if isinstance(images, Proxy) or images.shape[2:] != (_SIZE, _SIZE):
             images = F.interpolate(images, _SIZE, mode="bilinear", antialias=True)
-        return self.head(self.dense(self.blocks(images.expand(-1, 3, -1, -1))))
+        first = cast(nn.Conv2d, self.get_submodule("blocks.0.0"))
+        return self.head(self.dense(self.blocks(images.expand(-1, first.in_channels, -1, -1))))

@@ -117,8 +117,8 @@ class Architecture(ABC):
 
 
 def as_input(images: Tensor) -> Tensor:
-    """8-bit images (N, H, W) as a network takes them."""
-    return images.unsqueeze(1) / 255
+    """8-bit images, (N, H, W) or (N, H, W, C), as a network takes them."""
+    return (images.unsqueeze(1) if images.ndim == 3 else images.permute(0, 3, 1, 2)) / 255
 
 
 def batch_size_for(image_size: int, device: torch.device) -> int:

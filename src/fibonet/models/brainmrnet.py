@@ -1,6 +1,7 @@
 """BrainMRNet (Toğaçar et al. 2020), with the attention module CBAM (Woo et al. 2018, arXiv:1807.06521)."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -41,7 +42,8 @@ class HypercolumnNet(nn.Module):
         return self.head
 
     def forward(self, images: Tensor) -> Tensor:
-        maps, means = images.expand(-1, 3, -1, -1), []
+        first = cast(nn.Conv2d, self.get_submodule("stages.0.0.0"))
+        maps, means = images.expand(-1, first.in_channels, -1, -1), []
         for stage in self.stages:
             maps = stage(maps)
             # The paper enlarges the stages' maps to one size, then averages. Enlarging keeps the average.

@@ -20,7 +20,7 @@ class Fibonacci(Architecture):
 
     Args:
         blocks: 6, 7 or 8. The last two hold the DWSC layers.
-        in_channels: 1, or 3 as in the paper, which repeats the grey image.
+        in_channels: 1, or 3 as in the paper, which repeats the grey image. Sequences take its place.
         stem: `pooled` is the paper's first block. `strided` is a 5 × 5 convolution with stride 2,
             which leaves a quarter of the activations.
         skip_2_to_4: Join Avg-2Max of block 2 to the input of block 4.

@@ -1,6 +1,8 @@
-"""An image file as grey pixels. Axes are (row, column), upright as a viewer shows the file."""
+"""An image file as grey pixels or as its channels. Axes are (row, column), upright as a viewer shows it."""
 
 import io
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ SUFFIXES = (
 MAX_FILE_BYTES = 512 * 2**20
 _DECODERS = tuple(name.upper() for name in NAMES)
 _FLOAT_MAP = b"Pf\n"
+_FLOAT_HEADER = re.compile(rb"Pf\n(\d{1,5}) (\d{1,5})\n-1\.0\n")
 _QUARTER_TURNS = (5, 6, 7, 8)
 # The chunks, and the keywords of text chunks, in which a PNG can have an orientation.
 _PNG_METADATA = (b"eXIf", b"exif", b"XML:com.adobe.xmp")
@@ -55,14 +58,39 @@ def as_float_image(pixels: NDArray[Any]) -> bytes:
     return b"%b%d %d\n-1.0\n" % (_FLOAT_MAP, width, height) + pixels[::-1].astype("<f4").tobytes()
 
 
+def as_float_stack(planes: Sequence[NDArray[Any]]) -> bytes:
+    """One slice in several sequences, as a float map after another. A missing sequence is blank."""
+    return b"".join(map(as_float_image, planes))
+
+
 @quietly()
 def open_image(content: bytes) -> ImageFile.ImageFile:
     return Image.open(io.BytesIO(content), formats=("PPM",) if content.startswith(_FLOAT_MAP) else _DECODERS)
 
 
-@quietly()
 def decode_grey(content: bytes, at_least: int) -> Image.Image:
-    """Float pixels on the file's own scale. A large JPEG is decoded smaller, down to `at_least` a side."""
+    """Float pixels on the file's own scale. A large JPEG is decoded smaller, down to `at_least` a side.
+
+    Of a stack, it is the first sequence that is not blank.
+    """
+    planes = _decode(content, at_least, "L")
+    return planes[0] if len(planes) == 1 else next(filter(is_filled, planes), planes[0])
+
+
+def decode_channels(content: bytes, at_least: int) -> list[Image.Image]:
+    """As `decode_grey`, but each sequence of a stack, or red, green and blue. A grey file has one channel."""
+    return _decode(content, at_least, "RGB")
+
+
+def is_filled(plane: Image.Image) -> bool:
+    low, high = plane.getextrema()
+    return low != high
+
+
+@quietly()
+def _decode(content: bytes, at_least: int, mode: str) -> list[Image.Image]:
+    if len(planes := _stacked(content)) > 1:
+        return [decode_grey(plane, at_least) for plane in planes]
     try:
         image = open_image(content)
         if image.width * image.height > MAX_PIXELS:
@@ -71,12 +99,12 @@ def decode_grey(content: bytes, at_least: int) -> Image.Image:
         if image.format != "MPO" and getattr(image, "is_animated", False):
             raise UnreadableImage("holds several frames; save each slice as its own file")
         if image.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in image.tile):
-            return _decode_deep_colour(content)
-        image.draft("L", (at_least, at_least))
+            return _decode_deep_colour(content, mode)
+        image.draft(mode, (at_least, at_least))
         # Pillow inverts a white-is-zero TIFF only up to 8 bits.
         inverted = getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
         ImageOps.exif_transpose(image, in_place=True)
-        return _to_grey(image, inverted)
+        return _as_floats(image, inverted, mode)
     except UnreadableImage:
         raise
     except Image.DecompressionBombError as error:
@@ -102,23 +130,35 @@ def upright_shape(content: bytes) -> tuple[int, int]:
     return (width, height) if is_turned else (height, width)
 
 
-def _to_grey(image: Image.Image, inverted: bool) -> Image.Image:
+def _stacked(content: bytes) -> list[bytes]:
+    """The float maps in `content`, which are of one size."""
+    if not (header := _FLOAT_HEADER.match(content)):
+        return []
+    size = header.end() + 4 * int(header[1]) * int(header[2])
+    is_stack = len(content) % size == 0 and content.startswith(header[0], size)
+    return [content[start : start + size] for start in range(0, len(content), size)] if is_stack else []
+
+
+def _as_floats(image: Image.Image, inverted: bool, mode: str) -> list[Image.Image]:
     if image.mode.startswith(("I", "F")):
         pixels = np.asarray(image, dtype=np.float32)
         if not np.isfinite(pixels).all():
             raise UnreadableImage("holds NaN or infinite pixels")
-        return Image.fromarray(-pixels if inverted else pixels)
+        return [Image.fromarray(-pixels if inverted else pixels)]
+    mode = "L" if Image.getmodebase(image.mode) == "L" else mode
     if image.has_transparency_data:
         # Transparent pixels hold arbitrary colours; a scan's background is black.
         image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
-    return image.convert("L").convert("F")
+    image = image.convert(mode)
+    return [band.convert("F") for band in ([image] if mode == "L" else image.split())]
 
 
-def _decode_deep_colour(content: bytes) -> Image.Image:
+def _decode_deep_colour(content: bytes, mode: str) -> list[Image.Image]:
     # Pillow keeps only the high byte of 16-bit colour, which leaves a 12-bit scan 16 grey levels.
     import cv2
 
-    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH)
+    colours = cv2.IMREAD_GRAYSCALE if mode == "L" else cv2.IMREAD_COLOR_RGB
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | colours)
     if pixels is None:
         raise UnreadableImage("damaged")
-    return Image.fromarray(pixels.astype(np.float32))
+    return [Image.fromarray(plane.astype(np.float32)) for plane in np.atleast_3d(pixels).transpose(2, 0, 1)]

@@ -57,7 +57,7 @@ def _read(file: Path) -> tuple[dict[str, Any], list[Trial]]:
         for name in ("finder", "init"):
             stored["settings"].setdefault(name, None)
         stored["settings"].setdefault("best_by", "accuracy")
-        for name in ("healthy", "table", "label_column"):
+        for name in ("healthy", "table", "label_column", "site_pattern", "sequences"):
             stored["settings"]["data"].setdefault(name, None)
         stored["settings"]["model"].setdefault("locate", False)
         return stored, [Trial(**trial) for trial in stored["trials"]]

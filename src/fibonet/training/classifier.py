@@ -29,6 +29,7 @@ from fibonet.models import Architecture, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
 from fibonet.models.locator import LocatingNet
 from fibonet.models.probing import checked_probe, head_of
+from fibonet.models.widening import widened
 from fibonet.plain import as_plain
 from fibonet.training.callbacks import (
     DivergenceCheck,
@@ -204,7 +205,7 @@ class Classifier(LightningModule):
         return optimizer_config(parameters, self._recipe, self.replacements, self.trainer)
 
     def forward(self, images: Tensor) -> Tensor:
-        """Logits for 8-bit images (N, H, W)."""
+        """Logits for 8-bit images (N, H, W) or, with several sequences, (N, H, W, C)."""
         if torch.is_tensor(images) and images.is_floating_point():
             raise FibonetError("A Classifier takes uint8 images (N, H, W). Its `network` takes floats.")
         return self.network(as_input(images))
@@ -323,7 +324,8 @@ class Classifier(LightningModule):
 
     def _build(self, assembled: Architecture, record: DataRecord, blank: bool) -> None:
         self.assembled, self.record = assembled, record
-        self.network = assembled.assemble(len(record.classes), record.preprocessing.size, blank)
+        size, channels = record.preprocessing.size, record.preprocessing.channels
+        self.network = widened(assembled.assemble(len(record.classes), size, blank), size, channels)
         vars(self).pop("head", None)
         # Checking arguments would wait for the GPU at every step.
         accuracy = MulticlassAccuracy(len(record.classes), average="micro", validate_args=False)

@@ -7,6 +7,7 @@ from typing import Any
 from fibonet.data.datamodule import HeldOut, ScanDataModule, class_numbers
 from fibonet.data.preprocessing import DEFAULT_SIZE
 from fibonet.data.record import DataRecord
+from fibonet.data.sequences import GREY
 from fibonet.errors import FibonetError
 from fibonet.evaluation.external import prepare_external
 from fibonet.inference.checkpoint import Checkpoint
@@ -21,8 +22,11 @@ log = logging.getLogger(__name__)
 def size_for_network(data: ScanDataModule, architecture: Architecture, trained_on: DataRecord | None) -> None:
     """For training: the data's own settings and, where it names no size, the model's."""
     size = data.image_size or (trained_on.preprocessing.size if trained_on else architecture.default_size)
-    version = trained_on.preprocessing.version if trained_on else data.version
-    data.adopt(replace(data.preprocessing, size=size or DEFAULT_SIZE, crop=data.crop, version=version))
+    size = size or DEFAULT_SIZE
+    if trained_on:
+        data.adopt(replace(trained_on.preprocessing, size=size, crop=data.crop))
+    else:
+        data.adopt_size(size)
 
 
 def with_locator(architecture: Architecture, data: ScanDataModule, wanted: bool | None) -> Architecture:
@@ -62,6 +66,9 @@ def require_same_data(then: DataRecord, now: DataRecord, model: object) -> None:
     was, is_now = then.preprocessing, now.preprocessing
     _require_same(model, f"data.image_size ({was.size})", was.size, is_now.size)
     _require_same(model, f"data.crop ({was.crop})", was.crop, is_now.crop)
+    _require_same(
+        model, f"data.sequences ({','.join(was.sequences) or GREY})", was.sequences, is_now.sequences
+    )
     # On another split, images that the model has learnt would be tested.
     _require_same(model, "set of scans or split", then.split["identity"], now.split["identity"])
 

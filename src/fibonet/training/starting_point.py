@@ -11,6 +11,7 @@ from fibonet.inference.loading import load_network
 from fibonet.models import Architecture
 from fibonet.models.locator import Located, LocatingNet
 from fibonet.models.probing import head_of
+from fibonet.models.widening import spread
 
 _BODY = "body."
 
@@ -37,6 +38,8 @@ def take_weights(
     if record.classes != start.data.classes or located != was_located:
         fresh += (f"{head_of(network, record.preprocessing.size)}.",)
     needed = {name: tensor for name, tensor in network.state_dict().items() if not name.startswith(fresh)}
+    if record.preprocessing.channels != start.data.preprocessing.channels:
+        weights = {name: _for_channels(name, tensor, needed.get(name)) for name, tensor in weights.items()}
     fits = all(name in weights and weights[name].shape == tensor.shape for name, tensor in needed.items())
     if not fits or type(architecture) is not type(start.architecture.without_locator):
         raise FibonetError(
@@ -44,3 +47,10 @@ def take_weights(
             "data.image_size, which --init brings."
         )
     network.load_state_dict({name: weights[name] for name in needed}, strict=False)
+
+
+def _for_channels(name: str, stored: Tensor, ours: Tensor | None) -> Tensor:
+    """Only the first convolution and a backbone's normalisation depend on the number of sequences."""
+    if ours is None or stored.ndim != 4 or stored.shape == ours.shape:
+        return stored
+    return spread(stored, ours.shape[1]) if name.endswith("weight") else ours

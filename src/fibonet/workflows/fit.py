@@ -146,7 +146,7 @@ class _Job:
         run, data, trainer, settings = self.run, self.data, self.trainer, self.config.values
         with quiet_lightning():
             self._prepare()
-            notes = [*data.manifest.notes, *data.split.notes]
+            notes = data.notes
             if settings.model.locate is not False:
                 notes += data.masks.notes
             announce(data.record, data.manifest, notes)

@@ -35,6 +35,9 @@ class Scan:
 
     Attributes:
         marked: Whether its mask marks anything; None where there is none, or it has not been read.
+        site: Where it was made.
+        is_context: It is `excluded` only as it shows nothing of its class: a slice beside the tumour. Such
+            slices teach a locator, and count towards their patient's answer.
     """
 
     path: str
@@ -43,6 +46,8 @@ class Scan:
     split: str = ""
     mask: str = ""
     marked: bool | None = None
+    site: str = ""
+    is_context: bool = False
 
 
 @dataclass(frozen=True)

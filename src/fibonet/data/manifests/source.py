@@ -44,6 +44,8 @@ class Source:
     healthy: list[str] | None = None
     table: str | None = None
     label_column: str | None = None
+    site_pattern: str | None = None
+    sequences: list[str] | None = None
 
     def __post_init__(self) -> None:
         if not 0 < self.central_share <= 1:
