@@ -1,6 +1,7 @@
 """Compare recipes by paired scores on grouped validation folds. The test set of split seed 0 stays out.
 
 python scripts/choose_recipe.py DATA/cheng plain-96 locator-128 locator-128-augmented
+python scripts/choose_recipe.py DATA/tcga-lgg locator-128 --label-column neoplasm_histologic_grade
 """
 
 import argparse
@@ -41,12 +42,17 @@ RECIPES = {
     "locator-128-augmented": recipe(128, 30) | {"data.augmentations": STRONGER},
     "resnet-160": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
     "efficientnet-160": recipe(160, 10, network=EFFICIENTNET, lr=1e-3, optimizer="adamw"),
+    "locator-128-grey": recipe(128, 30) | {"data.sequences": "grey"},
+    "locator-128-long": recipe(128, 80) | {"data.augmentations": STRONGER},
+    "efficientnet-128-long": recipe(128, 25, network=EFFICIENTNET, lr=2e-3, optimizer="adamw"),
 }
 
 
-def write_folds(root: str, folds: int, folder: Path) -> tuple[list[Path], dict[str, int]]:
+def write_folds(
+    root: str, label_column: str | None, folds: int, folder: Path
+) -> tuple[list[Path], dict[str, int]]:
     """A split file for each fold, and each scan's group by its path."""
-    data = fibonet.ScanDataModule(root, image_size=32)
+    data = fibonet.ScanDataModule(root, image_size=32, label_column=label_column)
     split, scans = data.split, data.manifest.scans
     rows = split.rows("train", "val")
     dealt = deal_folds([scans[row].label for row in rows], [split.groups[row] for row in rows], folds, seed=0)
@@ -59,17 +65,23 @@ def write_folds(root: str, folds: int, folder: Path) -> tuple[list[Path], dict[s
     return files, {scan.path: group for scan, group in zip(scans, split.groups, strict=True)}
 
 
+def mean_of(outlines: list[Any], name: str) -> float | None:
+    known = all(scores and name in scores for scores in outlines)
+    return statistics.fmean(scores[name] for scores in outlines) if known else None
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root")
     parser.add_argument("recipes", nargs="+", choices=RECIPES, help="each is tested against the first")
+    parser.add_argument("--label-column")
     parser.add_argument("--folds", type=int, default=3)
     parser.add_argument("--only", type=int, nargs="+", help="these folds alone")
     parser.add_argument("--output", type=Path, default=Path("runs/recipes"))
     options = parser.parse_args()
     keep_freed_memory()
 
-    files, groups = write_folds(options.root, options.folds, options.output)
+    files, groups = write_folds(options.root, options.label_column, options.folds, options.output)
     files = [files[fold - 1] for fold in options.only] if options.only else files
     rows, first = [], None
     for name in options.recipes:
@@ -77,6 +89,7 @@ def main() -> None:
         for file in files:
             # The last epoch, as the best would be chosen on the scans that score it.
             fixed = {"data.split_file": file, "keep": "last", "score_test": False, "gradcam.scans": 0}
+            fixed["data.label_column"] = options.label_column
             folder = options.output / name / file.stem
             results.append(
                 fibonet.validate(finished_run(None, folder, options.root, 0, **RECIPES[name] | fixed).path)
@@ -91,8 +104,10 @@ def main() -> None:
                 "accuracy": float(right.mean()),
                 "By fold": " ".join(f"{result.metrics['val']['accuracy']:.3f}" for result in results),
                 "p": sign_flip_p(right - first, [groups[path] for path in paths]),
-                "Dice": statistics.fmean(scores["dice"] for scores in outlines) if all(outlines) else None,
+                "Dice": mean_of(outlines, "dice"),
                 "Dice by fold": " ".join(f"{scores['dice']:.3f}" for scores in outlines if scores),
+                "Dice by patient": mean_of(outlines, "patient_dice"),
+                "AUC for a tumour": mean_of(outlines, "slice_auc"),
             }
         )
     print(as_markdown(rows))

@@ -17,7 +17,7 @@ from fibonet.data.manifests.source import Source
 from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
-from fibonet.inference.slices import volume_probabilities
+from fibonet.evaluation.pooling import pooled_probabilities
 from fibonet.readers import archives, base, formats
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.reading import read_slice
@@ -147,7 +147,7 @@ def test_a_volume_gets_a_row_for_each_slice_and_one_for_the_whole(trained, tmp_p
 
 def test_a_few_slices_with_a_tumour_decide_a_volume():
     slices = np.float32([[0.99, 0.01]] * 8 + [[0.2, 0.8], [0.4, 0.6]])
-    assert volume_probabilities(slices, ["no_tumor", "glioma"]) == pytest.approx([0.3, 0.7])
+    assert pooled_probabilities(slices, ["no_tumor", "glioma"]) == pytest.approx([0.3, 0.7])
 
 
 def zipped(files):

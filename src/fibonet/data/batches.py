@@ -5,7 +5,7 @@ interruption changes them.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +17,9 @@ from torch.utils.data import Dataset, DistributedSampler
 from fibonet.data.augmentation import Augmentation, without_some_sequences
 from fibonet.data.cohort import CachedScans
 from fibonet.data.tumour_masks import FramedMasks
+
+# The target of a slice that teaches only the locator.
+NO_CLASS = -1
 
 
 class BatchOrder(NamedTuple):
@@ -98,16 +101,22 @@ class SequentialOrders(_Orders):
 
 @dataclass
 class ShuffledOrders(_Orders):
-    """With many devices, each takes its share of every batch, so their number leaves the recipe alone."""
+    """With many devices, each takes its share of every batch, so their number leaves the recipe alone.
+
+    Attributes:
+        others: Each epoch adds a new draw from these, of at most as many as there are `rows`.
+    """
 
     seed: int
     current_epoch: Callable[[], int]
     rank: int = 0
     devices: int = 1
+    others: Sequence[int] = ()
 
     def __iter__(self) -> Iterator[BatchOrder]:
         generator = np.random.default_rng([self.seed, self.current_epoch()])
-        for rows in np.split(generator.permutation(self.rows), self._cuts()):
+        drawn = generator.permutation(np.array(self.others, np.intp))[: len(self.rows)]
+        for rows in np.split(generator.permutation(np.concatenate([self.rows, drawn])), self._cuts()):
             yield BatchOrder(rows[self.rank :: self.devices], int(generator.integers(2**31)) + self.rank)
 
     def __len__(self) -> int:
@@ -115,4 +124,5 @@ class ShuffledOrders(_Orders):
 
     def _cuts(self) -> range:
         # The last images join the batch before them, as batch norm needs two on each device.
-        return range(self.batch_size, len(self.rows) - 2 * self.devices + 1, self.batch_size)
+        count = len(self.rows) + len(self.others[: len(self.rows)])
+        return range(self.batch_size, count - 2 * self.devices + 1, self.batch_size)

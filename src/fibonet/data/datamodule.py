@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
 from fibonet.data.augmentation import DEFAULT_AUGMENTATIONS, Augmentation
-from fibonet.data.batches import ScanBatches, SequentialOrders, ShuffledOrders, TeacherOutputs
+from fibonet.data.batches import NO_CLASS, ScanBatches, SequentialOrders, ShuffledOrders, TeacherOutputs
 from fibonet.data.cohort import CachedScans, Cohort
+from fibonet.data.context import training_context
 from fibonet.data.grouping import previews
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.slicing import SliceRule
@@ -203,7 +204,9 @@ class ScanDataModule(LightningDataModule):
     @cached_property
     def masks(self) -> FramedMasks:
         """Of the training and validation scans. A finder adds to them."""
-        return FramedMasks.of(self.cohort, self.split.rows("train", "val"), self.record.healthy)
+        masks = FramedMasks.of(self.cohort, self.split.rows("train", "val"), self.record.healthy)
+        masks.add_empty(self._empty_slices())
+        return masks
 
     @property
     def class_counts(self) -> list[int]:
@@ -226,6 +229,10 @@ class ScanDataModule(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader[Any]:
         rows, augmentation = self.split.rows("train"), self._augmentation()
+        # A teacher has no answers for them.
+        empty = self._empty_slices() if self.gives_masks and not self.teacher_outputs else []
+        targets = self.targets.copy()
+        targets[empty] = NO_CLASS
         orders = ShuffledOrders(
             np.array(rows),
             self.batch_size,
@@ -233,12 +240,13 @@ class ScanDataModule(LightningDataModule):
             current_epoch=self._current_epoch,
             rank=self.trainer.global_rank if self.trainer else 0,
             devices=self.trainer.world_size if self.trainer else 1,
+            others=empty,
         )
         workers = self.num_workers
         if workers is None:
             workers = min(8, (usable_cores() - 1) // orders.devices) if self._on_cuda and augmentation else 0
         masks = self.masks if self.gives_masks else None
-        batches = ScanBatches(self.scans, self.targets, len(rows), augmentation, self.teacher_outputs, masks)
+        batches = ScanBatches(self.scans, targets, len(rows), augmentation, self.teacher_outputs, masks)
         return self._loader(batches, orders, workers)
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
@@ -272,6 +280,12 @@ class ScanDataModule(LightningDataModule):
         self._preprocessing, self._finds_sequences = preprocessing, finds_sequences
         if "cohort" in vars(self) and self.cohort.preprocessing != self.preprocessing:
             self._forget(*_OF_COHORT)
+
+    def _empty_slices(self) -> list[int]:
+        """The context slices of the training patients that are known to show no tumour."""
+        scans, healthy = self.manifest.scans, self.record.healthy
+        rows = training_context(self.cohort, self.split)
+        return [row for row in rows if scans[row].marked is False or scans[row].label in healthy]
 
     def _forget(self, *names: str) -> None:
         for name in names:

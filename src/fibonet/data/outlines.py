@@ -26,6 +26,11 @@ class Outline(NamedTuple):
     def is_found(self) -> bool:
         return bool(self.probabilities.max() > THRESHOLD)
 
+    @property
+    def extent(self) -> float:
+        """The share of the model's input that is outlined."""
+        return float((self.probabilities > THRESHOLD).mean())
+
     def mask_on(self, shape: tuple[int, ...]) -> Mask:
         """Over an original of `shape`. It is empty unless a tumour is found."""
         return placed(self.probabilities * self.is_found, self.box, shape) > THRESHOLD

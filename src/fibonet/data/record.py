@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fibonet.data.cohort import Cohort
+from fibonet.data.context import training_context
 from fibonet.data.familiarity import Familiarity
 from fibonet.data.grouping import previews
 from fibonet.data.grouping.fingerprints import sketches
@@ -50,8 +51,13 @@ class DataRecord:
     @classmethod
     def of(cls, source: Source, cohort: Cohort, split: Split) -> DataRecord:
         met = {part: split.rows(part) for part in PARTS}
+        met["train"] += training_context(cohort, split)
         used = {split.groups[row] for row in split.rows(*PARTS)}
-        if related := [row for row in split.rows("excluded") if split.groups[row] in used]:
+        if related := [
+            row
+            for row in sorted(set(split.rows("excluded")) - set(met["train"]))
+            if split.groups[row] in used
+        ]:
             met["excluded"] = related
         return cls(
             classes=cohort.manifest.classes,

@@ -64,8 +64,7 @@ class FramedMasks:
     def of(cls, cohort: Cohort, rows: Sequence[int], healthy: Collection[str] = ()) -> FramedMasks:
         """A scan of a `healthy` class that brings no mask gets an empty one."""
         masks, unusable = cls(cohort.preprocessing.size), []
-        empty = np.packbits(np.zeros(masks.size**2, bool))
-        masks._bits = {row: empty for row in rows if cohort.manifest.scans[row].label in healthy}
+        masks.add_empty(row for row in rows if cohort.manifest.scans[row].label in healthy)
         for row, true in read_masks(cohort, rows):
             if true:
                 masks[row] = framed(*true, masks.size)
@@ -73,6 +72,9 @@ class FramedMasks:
                 unusable.append(row)
         masks.notes = _unusable_notes(cohort, unusable)
         return masks
+
+    def add_empty(self, rows: Iterable[int]) -> None:
+        self._bits |= dict.fromkeys(rows, np.packbits(np.zeros(self.size**2, bool)))
 
     def __contains__(self, row: int) -> bool:
         return row in self._bits

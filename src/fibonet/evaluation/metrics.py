@@ -100,6 +100,30 @@ def metric_intervals(predictions: Predictions, groups: ArrayLike) -> dict[str, A
     }
 
 
+def class_intervals(predictions: Predictions, groups: ArrayLike) -> dict[str, dict[str, Interval]]:
+    """For each class, those of its recall, specificity and AUC."""
+    targets, groups = predictions.targets, np.asarray(groups)
+    guesses = predictions.probabilities.argmax(axis=1)
+    intervals = {}
+    for number, label in enumerate(predictions.classes):
+        is_true, is_guessed = targets == number, guesses == number
+        intervals[label] = {
+            name: accuracy_interval((is_true == is_guessed)[rows], groups[rows]) if rows.any() else None
+            for name, rows in (("recall", is_true), ("specificity", ~is_true & is_true.any()))
+        } | {"auc": auc_and_interval(predictions.probabilities[:, number], is_true, groups)[1]}
+    return intervals
+
+
+@np.errstate(invalid="ignore")
+def auc_and_interval(
+    scores: NDArray[Any], positive: NDArray[np.bool_], groups: ArrayLike
+) -> tuple[float, Interval]:
+    resampled = np.concatenate([_auc(scores, positive, weights) for weights in _resamples(groups)])
+    return float(_auc(scores, positive, np.ones((len(scores), 1)))[0]), interval(
+        resampled, len(np.unique(groups))
+    )
+
+
 def accuracy_interval(right: NDArray[np.bool_], groups: ArrayLike) -> Interval:
     count = len(np.unique(groups))
     if count > 1 and right.min() == right.max():

@@ -9,10 +9,11 @@ from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.summary import understood
 from fibonet.data.record import DataRecord
 from fibonet.evaluation.doubtful_labels import DoubtfulLabels
+from fibonet.evaluation.patients import patient_answers
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.history import read_curves
-from fibonet.runs.predictions import Predictions
+from fibonet.runs.predictions import PATIENT_COLUMN, Predictions
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,8 @@ def save_result(
     predictions = scored_set.predictions if scored_set and save_predictions else None
     if predictions:
         predictions.save(run.predictions)
+        if scored_set and (patients := patient_answers(scored_set)):
+            patients.predictions.save(run.patients, PATIENT_COLUMN)
     if doubts:
         doubts.save(run.doubtful_labels)
     if scored_set:

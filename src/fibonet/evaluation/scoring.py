@@ -1,8 +1,9 @@
 """Everything that is said of one set's predictions, for any method: metrics, intervals and baselines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import starmap
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from fibonet.data.grouping.similarity import Indices, product_blocks, unit_vecto
 from fibonet.data.manifests.class_names import positive_class
 from fibonet.data.preprocessing import VERSION, Pixels
 from fibonet.evaluation.metrics import accuracy_interval, class_score, compute_metrics, metric_intervals
+from fibonet.evaluation.patients import patient_answers, patient_scores
 from fibonet.evaluation.tumours import MaskCheck, tumour_scores
 from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 
@@ -33,6 +35,19 @@ class Item(NamedTuple):
     site: str = ""
 
 
+class ScoredSlice(NamedTuple):
+    item: Item
+    label: str
+    place: RepeatAndFold | None
+    probabilities: Probabilities
+    check: MaskCheck
+
+    @property
+    def case(self) -> tuple[str, str, RepeatAndFold | None] | None:
+        """What is answered once. A patient with two labels counts for each, and so does each run's answer."""
+        return (self.item.patient, self.label, self.place) if self.item.patient else None
+
+
 @dataclass(frozen=True)
 class ScoredSet:
     """A model's answers on some rows of a data set, or the pooled answers of a series.
@@ -41,6 +56,8 @@ class ScoredSet:
         baselines: The answers of `BASELINES`, where the training data is at hand.
         voters: The answers of each member, when the model is a vote.
         mask_checks: For each item, what its tumour mask tells; none for a model that takes no images.
+        context: The answers on the other slices of the same patients, which show no tumour. They count for
+            the patient and the locator, but not as images that are right or wrong.
     """
 
     items: list[Item]
@@ -48,6 +65,7 @@ class ScoredSet:
     baselines: dict[str, list[str]]
     voters: dict[str, list[str]] = field(default_factory=dict)
     mask_checks: list[MaskCheck] = field(default_factory=list)
+    context: ScoredSet | None = None
 
     @classmethod
     def of(
@@ -90,6 +108,7 @@ class ScoredSet:
             shared = [name for name in tables[0] if all(name in table for table in tables)]
             return {name: [guess for table in tables for guess in table[name]] for name in shared}
 
+        contexts = {place: member.context for place, member in members.items() if member.context}
         same_vote = len({tuple(scored_set.voters) for scored_set in scored_sets}) == 1
         return cls(
             [item for scored_set in scored_sets for item in scored_set.items],
@@ -101,7 +120,22 @@ class ScoredSet:
                 for scored_set in scored_sets
                 for check in scored_set.mask_checks or [MaskCheck()] * len(scored_set.items)
             ],
+            cls.pooled(contexts) if contexts else None,
         )
+
+    @property
+    def slices(self) -> list[ScoredSlice]:
+        """The items, and then those of the context."""
+        predictions, count = self.predictions, len(self.items)
+        columns = zip(
+            self.items,
+            predictions.labels,
+            predictions.places or [None] * count,
+            predictions.probabilities,
+            self.mask_checks or [MaskCheck()] * count,
+            strict=True,
+        )
+        return [*starmap(ScoredSlice, columns), *(self.context.slices if self.context else ())]
 
     @property
     def rows(self) -> list[int]:
@@ -128,9 +162,13 @@ def score(scored_set: ScoredSet) -> dict[str, Any]:
         }
     if scored_set.voters:
         scores["voters"] = _voter_scores(scored_set)
-    if patients := _patient_scores(scored_set):
-        scores["patients"] = patients
-    return scores | tumour_scores(scored_set.mask_checks, scored_set.predictions.right, scored_set.groups)
+    if patients := patient_answers(scored_set):
+        scores["patients"] = patient_scores(patients)
+    if scored_set.context:
+        scores["context"] = len(set(scored_set.context.rows))
+    slices = scored_set.slices
+    checks, groups = [one.check for one in slices], [one.item.group for one in slices]
+    return scores | tumour_scores(checks, scored_set.predictions.right, groups, [one.case for one in slices])
 
 
 def spread(members: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
@@ -163,23 +201,3 @@ def _voter_scores(scored_set: ScoredSet) -> dict[str, Any]:
         recall, specificity = (class_score(found, key, positive) for key in ("recall", "specificity"))
         scores[name] = {"accuracy": found["accuracy"], "sensitivity": recall, "specificity": specificity}
     return {"positive": positive, "scores": scores}
-
-
-def _patient_scores(scored_set: ScoredSet) -> dict[str, Any] | None:
-    """A patient's answer is the mean of the slices' probabilities; one with two labels counts for each."""
-    predictions = scored_set.predictions
-    places: Sequence[RepeatAndFold] = predictions.places or [(1, 1)] * len(scored_set.rows)
-    cases = defaultdict(list)
-    for index, (item, label, (repeat, _)) in enumerate(
-        zip(scored_set.items, predictions.labels, places, strict=True)
-    ):
-        if item.patient:
-            cases[item.patient, label, repeat].append(index)
-    if not cases:
-        return None
-    means = np.stack([predictions.probabilities[indices].mean(axis=0) for indices in cases.values()])
-    answers = Predictions([""] * len(cases), [label for _, label, _ in cases], predictions.classes, means)
-    groups = [scored_set.items[indices[0]].group for indices in cases.values()]
-    scores = compute_metrics(answers) | metric_intervals(answers, groups)
-    del scores["images"]
-    return {"count": len({patient for patient, _, _ in cases})} | scores

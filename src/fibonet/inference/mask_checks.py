@@ -1,14 +1,20 @@
 """A model's outlines and answers, held against the tumour masks of the scans that it is scored on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import batched, chain
+from itertools import batched
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fibonet.data.cohort import Cohort
+from fibonet.data.familiarity import traits
 from fibonet.data.outlines import Outline, TumourMap, dice, framed, placed
+from fibonet.data.preprocessing import Box
 from fibonet.data.tumour_masks import TrueMask, read_masks
 from fibonet.evaluation.tumours import MaskCheck
 from fibonet.explain.blanking import blanked, with_margin
+from fibonet.inference.tumours import is_blank
+from fibonet.runs.predictions import Probabilities
 
 if TYPE_CHECKING:
     from fibonet.inference.scans import ScanPredictor
@@ -16,34 +22,62 @@ if TYPE_CHECKING:
 _SCANS_AT_ONCE = 256
 
 
-def check_against_masks(predictor: ScanPredictor, cohort: Cohort, rows: Sequence[int]) -> list[MaskCheck]:
-    """One for each of `rows`."""
-    scans, healthy = cohort.manifest.scans, predictor.healthy
-    found = dict.fromkeys(rows, MaskCheck())
+def answers_and_checks(
+    predictor: ScanPredictor, cohort: Cohort, rows: Sequence[int]
+) -> tuple[list[Probabilities], list[MaskCheck]]:
+    """A check for each of `rows`. A model that locates gives their probabilities in the same pass."""
+    answers, checks = [], []
     for block in batched(rows, _SCANS_AT_ONCE, strict=False):
-        masks = {row: true for row, true in read_masks(cohort, block) if true}
-        found |= {row: MaskCheck(is_unusable=True) for row in block if scans[row].mask and row not in masks}
-        tumours = {row: true for row, true in masks.items() if true.mask.any()}
-        if predictor.locates:
-            known = [
-                row for row in block if row in masks or (scans[row].label in healthy and not scans[row].mask)
-            ]
-            maps = chain.from_iterable(m for _, m in predictor.locate_images(map(cohort.scans.images, known)))
-            for row, probabilities in zip(known, maps, strict=True):
-                found[row] = _compared(probabilities, tumours.get(row))
-        for row, guess in zip(tumours, _classes_when_blanked(predictor, cohort, tumours), strict=True):
-            found[row] = found[row]._replace(right_when_blanked=guess == scans[row].label)
-    return list(found.values())
+        probabilities, maps = _maps(predictor, cohort, block)
+        answers += probabilities
+        checks += _checked(predictor, cohort, block, maps)
+    return answers, checks
 
 
-def _compared(probabilities: TumourMap, true: TrueMask | None) -> MaskCheck:
+def _maps(
+    predictor: ScanPredictor, cohort: Cohort, rows: Sequence[int]
+) -> tuple[list[Probabilities], list[TumourMap]]:
+    """A row's probabilities and map, as `predict` has them. There are none without a locator."""
+    if not predictor.locates:
+        return [], []
+    images = cohort.scans.images(rows)
+    probabilities, maps = map(np.concatenate, zip(*predictor.locate_images(images), strict=True))
+    familiarity = predictor.data.familiarity
+    maps[[is_blank(image, traits(image), familiarity) for image in images]] = 0
+    return list(probabilities), list(maps)
+
+
+def _checked(
+    predictor: ScanPredictor, cohort: Cohort, rows: Sequence[int], maps: Sequence[TumourMap]
+) -> list[MaskCheck]:
+    scans = cohort.manifest.scans
+    masks = {row: true for row, true in read_masks(cohort, rows) if true}
+    found = dict.fromkeys(rows, MaskCheck())
+    for row, probabilities in zip(rows, maps, strict=False):
+        is_healthy = scans[row].label in predictor.healthy and not scans[row].mask
+        found[row] = _compared(probabilities, masks.get(row), is_healthy)
+    tumours = {row: true for row, true in masks.items() if true.mask.any()}
+    for row, guess in zip(tumours, _classes_when_blanked(predictor, cohort, tumours), strict=True):
+        found[row] = found[row]._replace(right_when_blanked=guess == scans[row].label)
+    return [
+        check._replace(is_unusable=bool(scans[row].mask) and row not in masks) for row, check in found.items()
+    ]
+
+
+def _compared(probabilities: TumourMap, true: TrueMask | None, is_healthy: bool) -> MaskCheck:
     """On the original scan, so that what a crop has cut off counts as missed."""
+    outline = Outline(probabilities, true.box if true else Box())
+    check = MaskCheck(peak=float(probabilities.max()), extent=outline.extent)
     if true is None:
-        return MaskCheck(false_alarm=Outline(probabilities).is_found)
-    outline = Outline(probabilities, true.box)
+        return check._replace(false_alarm=outline.is_found) if is_healthy else check
+    found = outline.mask_on(true.mask.shape)
+    check = check._replace(pixels=(int((found & true.mask).sum()), int(found.sum() + true.mask.sum())))
+    if not true.mask.any():
+        return check._replace(false_alarm=outline.is_found)
     peak = placed(probabilities, true.box, true.mask.shape).argmax()
-    overlap = dice(outline.mask_on(true.mask.shape), true.mask)
-    return MaskCheck(overlap, bool(true.mask.flat[peak]), missed=not outline.is_found)
+    return check._replace(
+        dice=dice(found, true.mask), peak_in_tumour=bool(true.mask.flat[peak]), missed=not outline.is_found
+    )
 
 
 def _classes_when_blanked(

@@ -24,12 +24,14 @@ class Finding(NamedTuple):
     Attributes:
         pixels: The outline's area, in the input's own pixels.
         mm2: None where the spacing is not known.
+        extent: Its share of the model's input.
         outline: The name of its file, if one is written.
     """
 
     is_found: bool
     pixels: int
     mm2: float | None
+    extent: float
     outline: str = ""
 
 
@@ -40,6 +42,7 @@ class Answers(NamedTuple):
         unfamiliar: For each row, whether its input is unlike the training data; None where that is not known.
         complaint: Names what could not be read, if anything.
         findings: For each row; None for a model without a locator.
+        parts: For each volume and each slice that is in none, by its name, the rows that answer for it.
     """
 
     names: list[str]
@@ -47,6 +50,7 @@ class Answers(NamedTuple):
     unfamiliar: list[bool] | None = None
     complaint: str = ""
     findings: list[Finding] | None = None
+    parts: dict[str, list[int]] | None = None
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fibonet.data.cohort import Cohort
+from fibonet.data.context import context_of
 from fibonet.data.familiarity import traits
 from fibonet.data.grouping.fingerprints import are_copies, content_digest
 from fibonet.data.grouping.similarity import Vectors
@@ -20,7 +21,7 @@ from fibonet.evaluation.results import Result
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.evaluation.tumours import MaskCheck
 from fibonet.features.extractor import Extractor, OrientedScan
-from fibonet.inference.mask_checks import check_against_masks
+from fibonet.inference.mask_checks import answers_and_checks
 from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
 from fibonet.inference.scoring import Training, score_scans, training_rows
 from fibonet.inference.slices import Readings, read_and_predict, slice_and_volume_answers
@@ -89,14 +90,16 @@ class ScanPredictor(Predictor):
         return score_scans(self, request)
 
     def scored_set(self, cohort: Cohort, rows: list[int], training: Training) -> ScoredSet:
-        return self.scored_set_of(self.predict_rows(cohort, rows), cohort, rows, training)
+        return self.scored_set_of(None, cohort, rows, training)
 
     def scored_set_of(
-        self, probabilities: Probabilities, cohort: Cohort, rows: list[int], training: Training
+        self, probabilities: Probabilities | None, cohort: Cohort, rows: list[int], training: Training
     ) -> ScoredSet:
-        """For its answers on `rows`, where they are at hand."""
-        scored_set = ScoredSet.of(cohort, rows, self.classes, probabilities, training)
-        checks = [MaskCheck()] * len(rows) if self.extractors else check_against_masks(self, cohort, rows)
+        """`probabilities` are its answers on `rows`, where they are at hand."""
+        scored_set = self._checked_set(probabilities, cohort, rows, training)
+        if context := context_of(cohort, rows):
+            scored_set = replace(scored_set, context=self._checked_set(None, cohort, context, None))
+        checks = scored_set.mask_checks
         if sketches := self.data.sketches.get(BY_FINDER):
             learnt = are_copies(cohort.previews, sketches, rows).tolist()
             checks = [
@@ -109,6 +112,16 @@ class ScanPredictor(Predictor):
         """Its answers on a part of its own split, and any further entries for `metrics.json`."""
         rows = self.data.rows(part, cohort)
         return self.scored_set(cohort, rows, training_rows(self.data, part, cohort)), {}
+
+    def _checked_set(
+        self, probabilities: Probabilities | None, cohort: Cohort, rows: list[int], training: Training
+    ) -> ScoredSet:
+        answers, checks = (
+            ([], [MaskCheck()] * len(rows)) if self.extractors else answers_and_checks(self, cohort, rows)
+        )
+        if probabilities is None:
+            probabilities = np.stack(answers) if answers else self.predict_rows(cohort, rows)
+        return replace(ScoredSet.of(cohort, rows, self.classes, probabilities, training), mask_checks=checks)
 
     def _predict_readable(self, files: Sequence[Path]) -> Readings:
         if self.extractors:

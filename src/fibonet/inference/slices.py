@@ -3,25 +3,27 @@
 An exported file needs no more than this, and starts quickly only while it imports no grouping or scoring.
 """
 
-import math
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import batched
+from itertools import batched, chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fibonet.data.channels import lacks_a_sequence
 from fibonet.data.familiarity import Familiarity, traits
-from fibonet.data.manifests.class_names import is_healthy
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.errors import FibonetError
+from fibonet.evaluation.pooling import pooled_probabilities
 from fibonet.inference.predictor import Answers, Finding
 from fibonet.readers.inputs import Inputs
 from fibonet.readers.reading import Reader, describe_unreadable
 from fibonet.runs.predictions import Probabilities
 
-_TOP_SLICE_SHARE = 0.2
+log = logging.getLogger(__name__)
+
 _LEAST_FAMILIAR_SHARE = 0.1
 
 
@@ -52,7 +54,16 @@ def read_and_predict(
             found.append(traits(image))
             yield image
 
-    return Readings(predict_images(images()), found, reader.failures)
+    return Readings(predict_images(counting_missing_sequences(images())), found, reader.failures)
+
+
+def counting_missing_sequences(images: Iterable[Pixels]) -> Iterator[Pixels]:
+    lacking = total = 0
+    for image in images:
+        lacking, total = lacking + lacks_a_sequence(image), total + 1
+        yield image
+    if lacking:
+        log.warning("%d of %d scans lack a sequence; the others stand in.", lacking, total)
 
 
 def slice_and_volume_answers(
@@ -68,6 +79,8 @@ def slice_and_volume_answers(
     rows = {file: row for row, file in enumerate(file for file in found.names if file not in failures)}
     odd = familiarity.unfamiliar(np.array(traits)) if familiarity else np.zeros(len(rows), bool)
     names, flags, blocks = [found.names[file] for file in rows], odd.tolist(), [probabilities]
+    in_volumes = set(chain(*found.volumes.values()))
+    parts = {found.names[file]: [row] for file, row in rows.items() if file not in in_volumes}
     for name, files in found.volumes.items():
         if slices := [rows[file] for file in files if file in rows]:
             familiar = [row for row in slices if not odd[row]]
@@ -75,24 +88,25 @@ def slice_and_volume_answers(
             usable = slices if is_odd else familiar
             names.append(name)
             flags.append(is_odd)
-            blocks.append(volume_probabilities(probabilities[usable], classes)[None])
+            parts[name] = usable
+            blocks.append(pooled_answer(probabilities, findings, usable, classes)[None])
             if findings is not None:
                 largest = max((findings[row] for row in usable), key=_extent)
                 findings.append(largest._replace(outline=outlines[name] if outlines else ""))
     named = {Path(found.names[file]): reason for file, reason in failures.items()} | found.failures
     complaint = describe_unreadable(named) if named else ""
-    return Answers(names, np.concatenate(blocks), flags if familiarity else None, complaint, findings)
+    return Answers(names, np.concatenate(blocks), flags if familiarity else None, complaint, findings, parts)
 
 
 def _extent(finding: Finding) -> tuple[bool, float, int]:
     return finding.is_found, finding.mm2 or 0.0, finding.pixels
 
 
-def volume_probabilities(slices: Probabilities, classes: Sequence[str]) -> Probabilities:
-    """The mean of the slices with the highest score, as most slices of a head do not show its tumour."""
-    healthy = [is_healthy(name) for name in classes]
-    doubt = slices[:, healthy].sum(axis=1) if any(healthy) else -slices.max(axis=1)
-    return slices[np.argsort(doubt, kind="stable")[: math.ceil(_TOP_SLICE_SHARE * len(slices))]].mean(axis=0)
+def pooled_answer(
+    probabilities: Probabilities, findings: Sequence[Finding] | None, rows: list[int], classes: Sequence[str]
+) -> Probabilities:
+    extents = None if findings is None else [findings[row].extent for row in rows]
+    return pooled_probabilities(probabilities[rows], classes, extents)
 
 
 def batches(images: Iterable[Pixels], size: int) -> Iterator[Pixels]:

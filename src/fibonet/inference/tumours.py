@@ -15,7 +15,7 @@ from fibonet.data.outlines import Outline, TumourMap
 from fibonet.data.preprocessing import Box, Pixels, Preprocessing
 from fibonet.inference.outline_files import OutlineFiles, require_room
 from fibonet.inference.predictor import Answers, Finding
-from fibonet.inference.slices import Readings, slice_and_volume_answers
+from fibonet.inference.slices import Readings, counting_missing_sequences, slice_and_volume_answers
 from fibonet.readers.inputs import find_inputs
 from fibonet.readers.pictures import upright_shape
 from fibonet.readers.reading import Reader
@@ -64,12 +64,12 @@ def located_answers(
     def images() -> Iterator[Pixels]:
         for index, (image, box, shape) in reader:
             all_traits.append(traits(image))
-            is_blank = _is_blank(image, all_traits[-1], familiarity)
-            waiting.append(_Original(reader.paths[index], shape, box, is_blank))
+            blank = is_blank(image, all_traits[-1], familiarity)
+            waiting.append(_Original(reader.paths[index], shape, box, blank))
             yield image
 
     blocks, findings = [np.empty((0, len(classes)), np.float32)], []
-    for probabilities, maps in locate_images(images()):
+    for probabilities, maps in locate_images(counting_missing_sequences(images())):
         blocks.append(probabilities)
         findings += [_finding(waiting.popleft(), tumour_map, sources, files) for tumour_map in maps]
     if files:
@@ -80,7 +80,7 @@ def located_answers(
     )
 
 
-def _is_blank(image: Pixels, its_traits: NDArray[np.float32], familiarity: Familiarity | None) -> bool:
+def is_blank(image: Pixels, its_traits: NDArray[np.float32], familiarity: Familiarity | None) -> bool:
     """Empty, or only the noise of the air, which the preprocessing stretches until a locator sees things."""
     return not image.any() or bool(familiarity and familiarity.are_noise(its_traits[None])[0])
 
@@ -98,7 +98,8 @@ def _finding(
         pixels, name = _area(outline, original.shape) if is_found else 0, ""
     source = sources.of(original.path)
     pixel_area = source.block.pixel_area if source else None
-    return Finding(is_found, pixels, None if pixel_area is None else pixels * pixel_area, name)
+    mm2 = None if pixel_area is None else pixels * pixel_area
+    return Finding(is_found, pixels, mm2, outline.extent * is_found, name)
 
 
 def _area(outline: Outline, shape: tuple[int, int]) -> int:

@@ -83,6 +83,10 @@ class RunFolder:
         return self.path / "predictions.csv"
 
     @property
+    def patients(self) -> Path:
+        return self.path / "patients.csv"
+
+    @property
     def doubtful_labels(self) -> Path:
         return self.path / "doubtful_labels.csv"
 
@@ -195,6 +199,7 @@ class RunFolder:
             optional = (
                 self.search,
                 self.ranking,
+                self.patients,
                 self.doubtful_labels,
                 self.heat,
                 self.model,

@@ -1,4 +1,4 @@
-"""`predictions.csv`."""
+"""`predictions.csv` and `patients.csv`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from fibonet.errors import FibonetError
 from fibonet.tables import read_table, write_table
 
 COLUMNS = ("path", "label", "prediction", "confidence")
+PATIENT_COLUMN = "patient"
 SERIES_COLUMNS = ("repeat", "fold")
 PREDICT_COLUMNS = ("unfamiliar", "tumour_found", "tumour_pixels", "tumour_mm2", "outline")
 
@@ -29,6 +30,7 @@ class Predictions:
         tumour_mm2: None for an input whose spacing is not known.
         outlines: From `predict --outlines`: each row's mask, relative to that folder.
         healthy: The classes for which no tumour should be found.
+        patients: From `predict`, where they are known: one answer for each, with their names as `paths`.
     """
 
     paths: list[str]
@@ -42,6 +44,7 @@ class Predictions:
     tumour_mm2: list[float | None] | None = None
     outlines: list[str] | None = None
     healthy: Sequence[str] = ()
+    patients: Predictions | None = None
 
     @property
     def predicted(self) -> list[str]:
@@ -73,7 +76,8 @@ class Predictions:
         places = self.places and [self.places[row] for row in rows]
         return Predictions(paths, labels, self.classes, self.probabilities[rows], places)
 
-    def save(self, file: Path) -> None:
+    def save(self, file: Path, key: str = COLUMNS[0]) -> None:
+        """`key` heads the column of `paths`."""
         extras: dict[str, Sequence[object]] = {}
         if self.places:
             extras |= zip(SERIES_COLUMNS, zip(*self.places, strict=True), strict=True)
@@ -84,7 +88,7 @@ class Predictions:
         rows = zip(self.paths, self.labels, self.predicted, self.probabilities, *extras.values(), strict=True)
         write_table(
             file,
-            [*COLUMNS, *(f"p_{name}" for name in self.classes), *extras],
+            [key, *COLUMNS[1:], *(f"p_{name}" for name in self.classes), *extras],
             (
                 [path, label, guess, *(f"{p:.7g}" for p in (row.max(), *row)), *rest]
                 for path, label, guess, row, *rest in rows

@@ -17,7 +17,7 @@ from torchmetrics import MeanMetric, Metric
 from torchmetrics.classification import MulticlassAccuracy
 
 from fibonet.data.augmentation import mirrors
-from fibonet.data.batches import Batch
+from fibonet.data.batches import NO_CLASS, Batch
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.outlines import THRESHOLD
 from fibonet.data.record import DataRecord
@@ -328,7 +328,9 @@ class Classifier(LightningModule):
         self.network = widened(assembled.assemble(len(record.classes), size, blank), size, channels)
         vars(self).pop("head", None)
         # Checking arguments would wait for the GPU at every step.
-        accuracy = MulticlassAccuracy(len(record.classes), average="micro", validate_args=False)
+        accuracy = MulticlassAccuracy(
+            len(record.classes), average="micro", ignore_index=NO_CLASS, validate_args=False
+        )
         self.train_accuracy, self.val_accuracy, self.test_accuracy = (accuracy.clone() for _ in range(3))
         self.train_loss, self.train_cross_entropy, self.val_loss, self.test_loss, self.val_dice = (
             MeanMetric(nan_strategy="disable") for _ in range(5)
@@ -362,12 +364,11 @@ class Classifier(LightningModule):
         accuracy = getattr(self, f"{part}_accuracy")
         accuracy.update(logits.argmax(dim=1), targets)
         self.log(f"{part}/accuracy", accuracy, on_step=False, on_epoch=True, prog_bar=True)
-        self._log_mean(
-            f"{part}/{loss_name}", mean, F.cross_entropy(logits.float(), targets, reduction="none")
-        )
+        losses = F.cross_entropy(logits.float(), targets, reduction="none", ignore_index=NO_CLASS)
+        self._log_mean(f"{part}/{loss_name}", mean, losses, weight=targets != NO_CLASS)
 
-    def _log_mean(self, name: str, mean: Metric, values: Tensor) -> None:
-        mean.update(values)
+    def _log_mean(self, name: str, mean: Metric, values: Tensor, weight: Tensor | float = 1.0) -> None:
+        mean.update(values, weight)
         self.log(name, mean, on_step=False, on_epoch=True)
 
 

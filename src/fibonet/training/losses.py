@@ -60,14 +60,15 @@ class ClassificationLoss(nn.Module):
         self.gamma = gamma if name == "focal" else 0.0
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
-        logits = logits.float()
+        """A negative target adds nothing."""
+        logits, has_class, targets = logits.float(), targets >= 0, targets.clamp(min=0)
         # Not torch's `weight=`: its mean divides by the weights, making weighted and balanced the same.
         losses = F.cross_entropy(logits, targets, reduction="none", label_smoothing=self.smoothing)
         if self.gamma:
             missed = 1 - logits.softmax(dim=1).gather(1, targets[:, None]).squeeze(1)
             # At exactly 0, a gamma below 1 has an infinite gradient.
             losses = losses * missed.clamp(min=1e-8) ** self.gamma
-        return (losses * self.weights[targets]).mean()
+        return (losses * self.weights[targets] * has_class).sum() / has_class.sum().clamp(min=1)
 
 
 def outline_loss(logits: Tensor, masks: Tensor, has_mask: Tensor) -> Tensor:

@@ -167,9 +167,7 @@ class _Job:
                 for part in ("val", "test") if settings.score_test else ("val",):
                     if rows := data.split.rows(part):
                         training = data.cohort, data.split.rows("train")
-                        answers = (
-                            on_validation if part == "val" else predictor.predict_rows(data.cohort, rows)
-                        )
+                        answers = on_validation if part == "val" else None
                         scored_set = predictor.scored_set_of(answers, data.cohort, rows, training)
                         metrics[part] = score(scored_set)
                         log_scores(trainer, part, metrics[part])

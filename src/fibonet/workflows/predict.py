@@ -52,7 +52,7 @@ def predict(
     if folder and (data := getattr(predictor, "data", None)):
         # A later run would take the outlines for scans.
         require_outside(folder, data.source.root, "--outlines")
-    paths, probabilities, unfamiliar, complaint, findings = predictor.answer(given, folder)
+    paths, probabilities, unfamiliar, complaint, findings, _ = predictor.answer(given, folder)
     predictions = Predictions(
         paths,
         [""] * len(paths),

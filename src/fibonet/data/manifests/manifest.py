@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -104,14 +105,18 @@ def split_of(path: str) -> str:
 
 
 def tidied(scans: list[Scan]) -> list[Scan]:
-    """Scans in order of path, with each class in its commonest spelling and patients comparable."""
-    counts = Counter(scan.label for scan in scans)
-    spellings = {folded(label): label for label in sorted(counts, key=lambda label: (counts[label], label))}
-    labels = {label: spellings[folded(label)].strip() for label in counts}
+    """Scans in order of path, with each class and each patient in its commonest spelling."""
+    labels, patients = _spellings(scan.label for scan in scans), _spellings(scan.patient for scan in scans)
     return [
-        replace(scan, label=labels[scan.label], patient=folded(scan.patient))
+        replace(scan, label=labels[scan.label], patient=patients[scan.patient])
         for scan in sorted(scans, key=lambda scan: scan.path)
     ]
+
+
+def _spellings(names: Iterable[str]) -> dict[str, str]:
+    counts = Counter(names)
+    commonest = {folded(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+    return {name: commonest[folded(name)].strip() for name in counts}
 
 
 def _translated(word: str) -> str:

@@ -152,7 +152,7 @@ def without_misfits(manifest: Manifest, version: int) -> Manifest:
 
 
 def without_empty_masks(manifest: Manifest, version: int) -> Manifest:
-    """Such slices keep their rows, as `excluded`. A class is healthy by its name, or if no mask marks it."""
+    """Such slices keep their rows, as context. A class is healthy by its name, or if no mask marks it."""
     healthy = set(filter(is_healthy, manifest.classes))
     manifest = _with_masks_read(manifest, healthy, version)
     with_tumour = {scan.label for scan in manifest.scans if scan.marked} - healthy
@@ -164,9 +164,13 @@ def without_empty_masks(manifest: Manifest, version: int) -> Manifest:
         return manifest
     by_class = some(f"{count} of {label}" for label, count in sorted(counts.items()))
     note = (
-        f"Left out {counts.total()} slice(s) with an empty mask ({by_class}); --data.slices all keeps them."
+        f"Left out {counts.total()} slice(s) with an empty mask ({by_class}) as examples of their class. "
+        "They still teach a locator and count for their patient."
     )
-    scans = [replace(scan, split="excluded") if is_mislabelled(scan) else scan for scan in manifest.scans]
+    scans = [
+        replace(scan, split="excluded", is_context=True) if is_mislabelled(scan) else scan
+        for scan in manifest.scans
+    ]
     return replace(manifest, scans=scans, notes=[*manifest.notes, note])
 
 
