@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fibonet.data.cohort import Cohort
-from fibonet.data.context import training_context
+from fibonet.data.context import context_of, training_context
 from fibonet.data.familiarity import Familiarity
 from fibonet.data.grouping import previews
 from fibonet.data.grouping.fingerprints import sketches
@@ -66,7 +66,9 @@ class DataRecord:
             split=summarise([split], cohort.keys, grouping=cohort.grouping),
             keys={part: [cohort.keys[row] for row in split.rows(part)] for part in PARTS},
             sketches={part: sketches(cohort.previews, rows) for part, rows in met.items()},
-            familiarity=Familiarity.fit(*(_sample(cohort, rows) for rows in _learnt_and_new(split))),
+            familiarity=Familiarity.fit(
+                *(_sample(cohort, rows + context_of(cohort, rows)) for rows in _learnt_and_new(split))
+            ),
             healthy=healthy_classes(cohort.manifest, source.healthy),
         )
 

@@ -42,7 +42,7 @@ class Answers(NamedTuple):
         unfamiliar: For each row, whether its input is unlike the training data; None where that is not known.
         complaint: Names what could not be read, if anything.
         findings: For each row; None for a model without a locator.
-        parts: For each volume and each slice that is in none, by its name, the rows that answer for it.
+        parts: For each volume and each slice that is in none, the rows that answer for it.
     """
 
     names: list[str]
@@ -50,7 +50,7 @@ class Answers(NamedTuple):
     unfamiliar: list[bool] | None = None
     complaint: str = ""
     findings: list[Finding] | None = None
-    parts: dict[str, list[int]] | None = None
+    parts: list[list[int]] | None = None
 
 
 @dataclass(frozen=True)

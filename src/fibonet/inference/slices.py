@@ -80,7 +80,7 @@ def slice_and_volume_answers(
     odd = familiarity.unfamiliar(np.array(traits)) if familiarity else np.zeros(len(rows), bool)
     names, flags, blocks = [found.names[file] for file in rows], odd.tolist(), [probabilities]
     in_volumes = set(chain(*found.volumes.values()))
-    parts = {found.names[file]: [row] for file, row in rows.items() if file not in in_volumes}
+    parts = [[row] for file, row in rows.items() if file not in in_volumes]
     for name, files in found.volumes.items():
         if slices := [rows[file] for file in files if file in rows]:
             familiar = [row for row in slices if not odd[row]]
@@ -88,7 +88,7 @@ def slice_and_volume_answers(
             usable = slices if is_odd else familiar
             names.append(name)
             flags.append(is_odd)
-            parts[name] = usable
+            parts.append(usable)
             blocks.append(pooled_answer(probabilities, findings, usable, classes)[None])
             if findings is not None:
                 largest = max((findings[row] for row in usable), key=_extent)
