@@ -1,17 +1,23 @@
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+import torch
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
 import fibonet
 from fibonet.data.phantoms import draw_phantom
+from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.inference.exported import OnnxPredictor
+from fibonet.inference.preparation import prepared
 from fibonet.models import Backbone
+from fibonet.readers.pictures import as_float_stack
 
 
 @pytest.fixture(scope="module")
@@ -39,8 +45,78 @@ def test_predicting_with_it_imports_nothing_slow(exported, phantoms, module):
     assert Image.open(f"out/{scan.name}").size == Image.open(scan).size
 
 
+@pytest.fixture
+def run_example(repository):
+    """Runs the example of the manual on a model and a picture, and gives its probabilities."""
+    (code,) = re.findall(r"```python\n(.*?)```", (repository / "docs/deploying.md").read_text(), re.DOTALL)
+    assert len(code.splitlines()) <= 10
+    assert set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)) == {
+        "json",
+        "numpy",
+        "onnxruntime",
+        "PIL",
+    }
+
+    def run(model, pixels):
+        Path("model.onnx").write_bytes(model.read_bytes())
+        Image.fromarray(pixels).save("scan.png")
+        exec(code, names := {})
+        return names["probabilities"]
+
+    return run
+
+
+def picture(shape, patient=100):
+    """A dim phantom, with another in each channel."""
+    height, width, *channels = shape
+    phantoms = [
+        draw_phantom("ring_lesion", patient + n)[0] // (n + 2) for n in range(max(channels, default=1))
+    ]
+    return np.dstack([Image.fromarray(plane).resize((width, height)) for plane in phantoms]).reshape(shape)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (20, 57), (701, 530)])
+def test_the_manuals_example_answers_as_predict_does(trained, exported, run_example, shape):
+    found = run_example(exported, picture(shape))
+    np.testing.assert_allclose(found, fibonet.predict(trained.folder, "scan.png").probabilities, atol=1e-3)
+
+
+def test_the_example_refuses_a_picture_that_it_would_clip(exported, run_example):
+    with pytest.raises(AssertionError):
+        run_example(exported, picture((40, 40)).astype(np.uint16) * 16)
+
+
+@pytest.mark.parametrize("shape", [(64, 64), (30, 99), (411, 300), (90, 75, 3), (64, 64, 4)])
+@pytest.mark.parametrize("blank", [None, 0, 77])
+def test_the_files_preparation_is_the_runs(shape, blank):
+    pixels = picture(shape)
+    planes = np.atleast_3d(pixels).transpose(2, 0, 1)
+    if blank is not None:
+        planes[-1] = blank
+    expected = Preprocessing(64, sequences=tuple("abcd"[: len(planes)])).image(as_float_stack(planes))
+    differences = np.abs(prepared(torch.from_numpy(pixels)[None], 64)[0].numpy() - expected)
+    assert differences.max() <= 1 and differences.mean() < 0.005
+
+
+def test_an_image_that_is_prepared_already_stays_as_it_is():
+    images = torch.from_numpy(Preprocessing(96).image(as_float_stack([picture((200, 170))])))[None]
+    assert torch.equal(prepared(images, 96), images.float())
+
+
+def test_sequences_are_exported_with_their_stand_ins(quick_fit, run_example, tmp_path):
+    run = quick_fit(**{"data.sequences": "red,green,blue", "trainer.max_epochs": 1}).folder
+    file, pixels = fibonet.export(run), picture((80, 70, 3))
+    for present in ([1, 1, 1], [1, 0, 1]):
+        found = run_example(file, pixels * np.array(present, np.uint8))
+        ours, theirs = (fibonet.predict(model, "scan.png") for model in (file, run))
+        np.testing.assert_allclose(found, theirs.probabilities, atol=1e-3)
+        np.testing.assert_allclose(ours.probabilities, theirs.probabilities, atol=1e-5)
+        assert ours.tumour_found == theirs.tumour_found
+
+
 def maps_of(run, size):
-    images = [draw_phantom("solid_lesion", patient, size=size)[0] for patient in range(100, 103)]
+    phantoms = [draw_phantom("solid_lesion", patient, size=size)[0] for patient in range(100, 103)]
+    images = [Preprocessing(size).image(as_float_stack([phantom])) for phantom in phantoms]
     return np.concatenate([maps for _, maps in fibonet.load_predictor(run, "cpu").locate_images(images)])
 
 
@@ -81,9 +157,25 @@ def test_a_file_whose_outlines_differ_is_not_kept(trained, tmp_path, monkeypatch
     assert not list(tmp_path.iterdir())
 
 
-def test_without_a_locator_there_is_one_output_and_no_outline(quick_fit, phantoms, tmp_path):
-    run = quick_fit(**{"model.locate": False, "trainer.max_epochs": 1}).folder
-    file, scan = fibonet.export(run), next(phantoms.parent.glob("images/*/*.png"))
+@pytest.fixture(scope="module")
+def cropped_without_locator(quick_fit, tmp_path_factory):
+    settings = {"model.locate": False, "data.crop": True, "trainer.max_epochs": 1}
+    run = quick_fit(output=tmp_path_factory.mktemp("cropped"), **settings).folder
+    return run, fibonet.export(run)
+
+
+def test_the_file_of_a_run_that_crops_takes_no_raw_picture(cropped_without_locator, run_example):
+    run, file = cropped_without_locator
+    with pytest.raises(AssertionError):
+        run_example(file, picture((32, 32)))
+    (images,) = onnx.load(file).graph.input
+    assert [axis.dim_value for axis in images.type.tensor_type.shape.dim[1:]] == [32, 32]
+    ours, theirs = (fibonet.predict(model, "scan.png").probabilities for model in (file, run))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_without_a_locator_there_is_one_output_and_no_outline(cropped_without_locator, phantoms, tmp_path):
+    (run, file), scan = cropped_without_locator, next(phantoms.parent.glob("images/*/*.png"))
     assert [output.name for output in onnx.load(file).graph.output] == ["probabilities"]
     for model in (run, file):
         assert fibonet.predict(model, scan, tmp_path / "out.csv").tumour_found is None

@@ -6,10 +6,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
+
 from fibonet.data.familiarity import Familiarity
 from fibonet.data.manifests.masks import masks_among
 from fibonet.data.outlines import TumourMap
-from fibonet.data.preprocessing import Pixels, Preprocessing
+from fibonet.data.preprocessing import Pixels, Preprocessing, _stretched
 from fibonet.environment import environment
 from fibonet.errors import FibonetError
 from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
@@ -98,4 +100,12 @@ class OnnxPredictor(Predictor):
 
     def _in_batches(self, outputs: list[str], images: Iterable[Pixels]) -> Iterator[list[Probabilities]]:
         size = max(1, _BATCH_PIXELS // self.preprocessing.size**2)
+        if self.preprocessing.channels > 1 and self._stored.get("prepares"):
+            images = map(_without_stand_ins, images)
         return (self._session.run(outputs, {INPUT: batch}) for batch in batches(images, size))
+
+
+def _without_stand_ins(image: Pixels) -> Pixels:
+    """The file stretches every sequence again, which changes only a stand-in. It fills a blank one itself."""
+    is_kept = [np.array_equal(_stretched(plane), plane) for plane in np.moveaxis(image, -1, 0)]
+    return image * np.array(is_kept, np.uint8)

@@ -11,15 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fibonet.data.channels import COLOURS
 from fibonet.data.phantoms import CLASSES, draw_phantom
-from fibonet.data.preprocessing import Pixels
+from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.environment import log_level
 from fibonet.errors import FibonetError
 from fibonet.inference.exported import INPUT, METADATA_KEY, OUTLINES, OUTPUT, OnnxPredictor, without_telemetry
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
+from fibonet.inference.preparation import prepared
 from fibonet.models.architecture import as_input
 from fibonet.models.locator import LocatingNet
+from fibonet.readers.pictures import as_float_stack
 from fibonet.runs import formats
 from fibonet.runs.folder import RunFolder
 from fibonet.storage import PathLike, replacing
@@ -27,6 +30,8 @@ from fibonet.storage import PathLike, replacing
 log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-3
+_PROBES = 7
+_PICTURE_MODES: dict[tuple[str, ...], str] = {(): "L", COLOURS: "RGB"}
 # Of the ONNX format, for a file that holds its own weights.
 _MOST_BYTES = 2**31 - 2**24
 
@@ -44,16 +49,16 @@ def export(run: PathLike, output: PathLike | None = None) -> Path:
     runs = folder.finished_members().values() if folder.members else [folder]
     members = [load_network(member.path, "cpu") for member in runs]
     data = members[-1].data.to_plain()
-    size = members[-1].preprocessing.size
-    probes = np.stack(
-        [draw_phantom(CLASSES[number % len(CLASSES)], number, size=size)[0] for number in range(7)]
-    )
+    preprocessing = members[-1].preprocessing
+    probes = np.stack([_probe(number, preprocessing) for number in range(_PROBES)])
     locates = all(member.locates for member in members)
     answers = [_outputs(member, [probes], locates) for member in members]
     expected = [np.mean(output, axis=0) for output in zip(*answers, strict=True)]
     stored = formats.ONNX.header()
     stored |= {name: data[name] for name in ("classes", "healthy", "preprocessing", "familiarity")}
     stored["temperatures"] = [member.checkpoint.temperature for member in members]
+    stored["prepares"] = prepares = _can_prepare(preprocessing)
+    stored["picture_mode"] = _PICTURE_MODES.get(preprocessing.sequences) if prepares else None
 
     with replacing(target) as draft:
         draft.write_bytes(_serialised(_Deployed(members, locates), probes, json.dumps(stored), path))
@@ -69,7 +74,28 @@ def export(run: PathLike, output: PathLike | None = None) -> Path:
     log.info(
         "Its %s are torch's to within %.0e, on %d phantoms.", checked, max(difference, 1e-7), len(probes)
     )
+    if not prepares:
+        log.warning(
+            "The run crops to the head, which the file cannot do. `fibonet predict` crops for it, and other "
+            "programs must give it images that are cropped, resized and stretched already."
+        )
     return target
+
+
+def _can_prepare(preprocessing: Preprocessing) -> bool:
+    """The crop follows OpenCV's contours. Anything short of them would give other answers than the run."""
+    return not preprocessing.crop
+
+
+def _probe(number: int, preprocessing: Preprocessing) -> Pixels:
+    """A phantom, with another in each further sequence. The first probe lacks a sequence."""
+    planes = [
+        draw_phantom(CLASSES[number % len(CLASSES)], number + channel, size=preprocessing.size)[0]
+        for channel in range(preprocessing.channels)
+    ]
+    if number == 0 and len(planes) > 1:
+        planes[-1] = np.zeros_like(planes[-1])
+    return preprocessing.image(as_float_stack(planes))
 
 
 def _outputs(
@@ -83,15 +109,18 @@ def _outputs(
 
 
 class _Deployed(nn.Module):
-    """From 8-bit images (N, H, W) to calibrated probabilities and, if it `locates`, to tumour maps."""
+    """From 8-bit pictures to calibrated probabilities and, if it `locates`, to tumour maps."""
 
     def __init__(self, members: Sequence[NetworkPredictor], locates: bool) -> None:
         super().__init__()
         self.locates = locates
+        self.preprocessing = members[-1].preprocessing
         self.networks = nn.ModuleList(member.model for member in members)
         self.temperatures = [member.checkpoint.temperature or 1.0 for member in members]
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        if _can_prepare(self.preprocessing):
+            images = prepared(images, self.preprocessing.size)
         answers = [
             self._answer(network, temperature, as_input(images))
             for network, temperature in zip(self.networks, self.temperatures, strict=True)
@@ -113,6 +142,7 @@ def _serialised(model: _Deployed, probes: np.ndarray, description: str, run: Pat
             f"{run} has over 2 GB of weights, the limit of an ONNX file. Export a smaller model."
         )
     model.to(memory_format=torch.contiguous_format).eval().requires_grad_(False)
+    axes = {0: "batch", 1: "height", 2: "width"} if _can_prepare(model.preprocessing) else {0: "batch"}
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -124,7 +154,7 @@ def _serialised(model: _Deployed, probes: np.ndarray, description: str, run: Pat
                 (torch.from_numpy(probes),),
                 input_names=[INPUT],
                 output_names=[OUTPUT, OUTLINES] if model.locates else [OUTPUT],
-                dynamic_shapes=[{0: "batch"}],
+                dynamic_shapes=[axes],
                 dynamo=True,
                 verbose=False,
             )
