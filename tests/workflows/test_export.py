@@ -103,9 +103,16 @@ def test_an_image_that_is_prepared_already_stays_as_it_is():
     assert torch.equal(prepared(images, 96), images.float())
 
 
-def test_sequences_are_exported_with_their_stand_ins(quick_fit, run_example, tmp_path):
-    run = quick_fit(**{"data.sequences": "red,green,blue", "trainer.max_epochs": 1}).folder
-    file, pixels = fibonet.export(run), picture((80, 70, 3))
+@pytest.fixture(scope="module")
+def series(quick_fit, tmp_path_factory):
+    """With sequences and flip averaging."""
+    settings = {"data.repeats": 2, "data.sequences": "red,green,blue", "model.flip_average": True}
+    run = quick_fit(output=tmp_path_factory.mktemp("series"), **settings, **{"trainer.max_epochs": 1}).folder
+    return run, fibonet.export(run)
+
+
+def test_sequences_are_exported_with_their_stand_ins(series, run_example):
+    (run, file), pixels = series, picture((80, 70, 3))
     for present in ([1, 1, 1], [1, 0, 1]):
         found = run_example(file, pixels * np.array(present, np.uint8))
         ours, theirs = (fibonet.predict(model, "scan.png") for model in (file, run))
@@ -116,8 +123,9 @@ def test_sequences_are_exported_with_their_stand_ins(quick_fit, run_example, tmp
 
 def maps_of(run, size):
     phantoms = [draw_phantom("solid_lesion", patient, size=size)[0] for patient in range(100, 103)]
-    images = [Preprocessing(size).image(as_float_stack([phantom])) for phantom in phantoms]
-    return np.concatenate([maps for _, maps in fibonet.load_predictor(run, "cpu").locate_images(images)])
+    predictor = fibonet.load_predictor(run, "cpu")
+    images = [predictor.preprocessing.image(as_float_stack([phantom])) for phantom in phantoms]
+    return np.concatenate([maps for _, maps in predictor.locate_images(images)])
 
 
 def test_its_second_output_is_the_runs_tumour_map(trained, exported):
@@ -126,11 +134,10 @@ def test_its_second_output_is_the_runs_tumour_map(trained, exported):
     np.testing.assert_allclose(maps_of(exported, 32), maps_of(trained.folder, 32), atol=1e-4)
 
 
-def test_a_series_with_flip_averaging_gives_its_mean_map(quick_fit):
-    settings = {"data.repeats": 2, "model.flip_average": True, "trainer.max_epochs": 1}
-    series = quick_fit(**settings).folder
-    each = [maps_of(run, 32) for run in series.glob("repeat-*")]
-    np.testing.assert_allclose(maps_of(fibonet.export(series), 32), np.mean(each, axis=0), atol=1e-4)
+def test_a_series_with_flip_averaging_gives_its_mean_map(series):
+    folder, file = series
+    each = [maps_of(run, 32) for run in folder.glob("repeat-*")]
+    np.testing.assert_allclose(maps_of(file, 32), np.mean(each, axis=0), atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "size"), [("resnet18", 64), ("test_vit", 160)])

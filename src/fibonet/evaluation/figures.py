@@ -17,6 +17,7 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageOps
 
 from fibonet.evaluation.calibration import reliability
+from fibonet.evaluation.fonts import add_fallback_fonts
 from fibonet.evaluation.metrics import Interval
 from fibonet.runs.history import Curves
 from fibonet.runs.predictions import Predictions
@@ -65,12 +66,14 @@ class Panel(NamedTuple):
 def house_style() -> Iterator[None]:
     """Draw and save inside this."""
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        # `add_fallback_fonts` says it once, with the remedy.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         yield
 
 
 def save_figure(figure: Figure, stem: Path) -> bytes:
     """Writes a PDF and a PNG, and returns the PNG."""
+    add_fallback_fonts(figure)
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=_DPI, pil_kwargs={"compress_level": 3})
     # The layout is settled, and solving it again would take as long as drawing.

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from fibonet.data.preprocessing import VERSION, Preprocessing
 from fibonet.evaluation import wording
 from fibonet.readers.reading import Reader
 
+_FOLDERS = re.compile(r"""(?<![^\s('"])(?:[A-Za-z]:[\\/]|/|\\\\)(?:[^\\/\s,][^\\/,]*[\\/])+""")
+
 
 def render_page(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
@@ -23,7 +26,13 @@ def render_page(template: str, **values: Any) -> str:
         undefined=jinja2.StrictUndefined,
     )
     environment.filters |= {"score": wording.number, "span": wording.span, "count": "{:,}".format}
+    environment.filters["without_folders"] = without_folders
     return environment.get_template(f"{template}.html.jinja").render(version=__version__, **values)
+
+
+def without_folders(text: str) -> str:
+    """Of each absolute path only the last part, as a page is handed on and a path may name its user."""
+    return _FOLDERS.sub("", text)
 
 
 def data_uri(content: bytes, kind: str) -> str:

@@ -10,15 +10,31 @@ import numpy as np
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.evaluation import figures
 from fibonet.evaluation.doubtful_labels import DoubtfulLabels
+from fibonet.evaluation.flow import REASONS
+from fibonet.evaluation.methods import methods_paragraph, unit_of
 from fibonet.evaluation.metrics import PER_CLASS
 from fibonet.evaluation.pages import data_uri, render_page, scan_pictures
 from fibonet.evaluation.scoring import ScoredSet
-from fibonet.evaluation.wording import PART_NAMES, RATES, TREATMENTS, details, headline
+from fibonet.evaluation.wording import (
+    CLASS_RATES,
+    PART_NAMES,
+    RATES,
+    TREATMENTS,
+    details,
+    headline,
+    patient_headline,
+)
 from fibonet.runs.folder import METHOD_FIGURES, RunFolder
 from fibonet.runs.history import Curves, read_heat
 from fibonet.storage import write_text
 
 _VOTE_RATES = {"accuracy": "Accuracy", "sensitivity": "Sensitivity", "specificity": "Specificity"}
+_PARTS = {"train": "Training", **PART_NAMES}
+_SERIES_PARTS = {
+    "train": "Only ever trained on",
+    "val": "Validated on, but never in a test set",
+    "test": "In the test set of at least one run",
+}
 _MISTAKES = 18
 _DOUBTFUL_SHEETS = 12
 _PICTURE_SIZE = 192
@@ -68,6 +84,8 @@ def write_report(
         part=part,
         part_name=PART_NAMES[part],
         headline=headline(part, scores),
+        patient_headline=patient_headline(part, scores),
+        class_rates=CLASS_RATES,
         details=details(metrics, part) + [f"{headline(other, metrics[other])}." for other in other_parts],
         scores=scores,
         names=names,
@@ -81,6 +99,7 @@ def write_report(
         doubtful=_doubtful_sheets(doubts, dict(zip(metrics["classes"], names, strict=True)))
         if doubts
         else None,
+        **_methods(metrics),
     )
     write_text(run.report, page)
 
@@ -89,7 +108,45 @@ def write_unscored_report(run: RunFolder, metrics: dict[str, Any], curves: Seque
     """For a model that has learnt every scan."""
     with figures.house_style():
         drawn = figures.save_figure(figures.learning_curves(curves), run.figures / "curves")
-    write_text(run.report, render_page("unscored", metrics=metrics, curves=data_uri(drawn, "png")))
+    page = render_page(
+        "unscored", metrics=metrics, scores=None, curves=data_uri(drawn, "png"), **_methods(metrics)
+    )
+    write_text(run.report, page)
+
+
+def _methods(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """The values of `methods.html.jinja`."""
+    return {
+        "methods": methods_paragraph(metrics),
+        "unit": unit_of(metrics),
+        "reasons": REASONS,
+        "parts": _PARTS,
+        "series_parts": _SERIES_PARTS,
+        "record": {name: text for name, text in _record(metrics).items() if text},
+    }
+
+
+def _record(metrics: Mapping[str, Any]) -> dict[str, str | None]:
+    def listed(versions: Mapping[str, str]) -> str:
+        return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+    facts, split = metrics["facts"], metrics["split"]
+    data, software = facts.get("scored_data") or facts.get("data", {}), facts.get("software", {})
+    seeds = {"split": facts.get("split", {}).get("seed"), "model": (facts.get("model") or {}).get("seed")}
+    given = ", ".join(f"{seed} for the {what}" for what, seed in seeds.items() if seed is not None)
+    is_repeated = facts.get("split", {}).get("repeats", 1) > 1
+    return {
+        "Data": data.get("name"),
+        "Labels from": data.get("labels_from"),
+        "Patients from": data.get("patients_from"),
+        "Split": split["description"],
+        "Fingerprint of the split": split.get("identity"),
+        "Seeds": f"{given}, in the first repeat" if is_repeated else given,
+        "Trained with": listed(software),
+        "Scored with": None
+        if metrics["versions"].items() <= software.items()
+        else listed(metrics["versions"]),
+    }
 
 
 def _tables(metrics: Mapping[str, Any], part: str) -> list[ScoreTable]:

@@ -9,6 +9,7 @@ from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.summary import understood
 from fibonet.data.record import DataRecord
 from fibonet.evaluation.doubtful_labels import DoubtfulLabels
+from fibonet.evaluation.facts import gather_facts
 from fibonet.evaluation.patients import patient_answers
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.runs.folder import RunFolder, versions
@@ -58,11 +59,16 @@ def save_result(
     scored_set: ScoredSet | None,
     save_predictions: bool = True,
     doubts: DoubtfulLabels | None = None,
+    manifest: Manifest | None = None,
 ) -> Result:
-    """`scored_set` is the test set's, or the validation set's without test scores, or None without any."""
+    """`scored_set` is the test set's, or the validation set's without test scores, or None without any.
+
+    `manifest` has the scans of the run's `split.csv`, and tells their patients and why some are excluded.
+    """
     # Here, because matplotlib is slow to import and scores that are only printed need none of it.
     from fibonet.evaluation.report import write_report, write_unscored_report
 
+    metrics = metrics | {"facts": gather_facts(run, metrics, manifest)}
     predictions = scored_set.predictions if scored_set and save_predictions else None
     if predictions:
         predictions.save(run.predictions)

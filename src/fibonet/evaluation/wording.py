@@ -12,6 +12,7 @@ Rows = Sequence[Mapping[str, Any]]
 SUFFIXES = {"csv": "csv", "md": "markdown", "tex": "latex"}
 PART_NAMES = {"val": "Validation", "test": "Test"}
 RATES = {"accuracy": "Accuracy", "recall": "Recall", "precision": "Precision", "f1": "F1"}
+CLASS_RATES = {"recall": "Sensitivity", "specificity": "Specificity", "auc": "AUC"}
 TREATMENTS = {
     "none": "untreated",
     "pca": "min-max and PCA",
@@ -29,6 +30,7 @@ _HEADINGS = {
     "peak_in_tumour": "Peak in tumour",
     "heat_share": "Share of heat",
     "f1": "F1",
+    "AUC": "AUC",
     "p": "p",
     "p_holm": "p, Holm",
 }
@@ -69,12 +71,17 @@ def headline(part: str, scores: Mapping[str, Any]) -> str:
     return line
 
 
+def patient_headline(part: str, scores: Mapping[str, Any]) -> str | None:
+    if not (patients := scores.get("patients")):
+        return None
+    name, count = PART_NAMES[part].lower(), patients["count"]
+    return f"By patient, {name} accuracy {_accuracy(patients)} on {count} patients"
+
+
 def details(metrics: Mapping[str, Any], part: str) -> list[str]:
     """What a reader needs beside the headline."""
-    scores, lines = metrics[part], []
-    if patients := scores.get("patients"):
-        lines.append(f"By patient: {_accuracy(patients)}, on {patients['count']} patients.")
-    lines += _tumour_lines(scores)
+    scores = metrics[part]
+    lines = _tumour_lines(scores)
     if voters := scores.get("voters"):
         members = {name: rates for name, rates in voters["scores"].items() if name != "vote"}
         alone = (f"{name} {rates['accuracy']:.3f}" for name, rates in members.items())
@@ -126,6 +133,12 @@ FORMATS = {"text": as_text, "csv": as_csv, "markdown": as_markdown, "latex": as_
 
 def _tumour_lines(scores: Mapping[str, Any]) -> list[str]:
     lines, outlines = [], scores.get("outlines", {})
+    if "patient_dice" in outlines:
+        dice = _with_interval(outlines["patient_dice"], outlines["intervals"]["patient_dice"])
+        lines.append(f"Outlines by patient: Dice {dice}, over all the slices of each.")
+    if "slice_auc" in outlines:
+        area = _with_interval(outlines["slice_auc"], outlines["intervals"]["slice_auc"])
+        lines.append(f"Tumour in a slice: AUC {area} on {outlines['images']['slice_auc']} slices.")
     if "dice" in outlines:
         lines.append(
             f"Outlines: Dice {_with_interval(outlines['dice'], outlines['intervals']['dice'])} on "
