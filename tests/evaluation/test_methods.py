@@ -26,6 +26,20 @@ def flow_of(rows, split, notes=()):
     return scan_flow(run, {"split": split, "notes": notes}, manifest)
 
 
+def unfinished_copy(folder):
+    """A run as it is just before its result is saved, with its settings and its metrics."""
+    run, metrics = RunFolder(Path("run")), RunFolder(folder).read_metrics()
+    run.path.mkdir()
+    for file in (run.config, run.split):
+        shutil.copy(folder / file.name, file)
+    metrics.pop("facts", None)
+    return run, yaml.safe_load(run.config.read_text()), metrics
+
+
+def paragraph_of(run, metrics):
+    return methods_paragraph(metrics | {"facts": gather_facts(run, metrics, None)})
+
+
 def test_each_excluded_scan_has_one_reason():
     rows = [
         ({"patient": "p"}, 0, "train"),
@@ -102,28 +116,45 @@ def test_a_runs_facts_and_paragraph(trained, phantoms):
     ],
 )
 def test_the_paragraph_follows_the_settings(trained, settings, outcome, said, unsaid):
-    config = yaml.safe_load((trained.folder / "config.yaml").read_text())
-    metrics = json.loads((trained.folder / "metrics.json").read_text())
-    del metrics["facts"]
+    run, config, metrics = unfinished_copy(trained.folder)
     for whole, changes in ((config, settings), (metrics, outcome)):
         for key, value in changes.items():
             section, _, name = key.rpartition(".")
             (whole[section] if section else whole)[name] = value
-    run = RunFolder(Path("run"))
     run.write_config(yaml.safe_dump(config))
-    shutil.copy(trained.folder / "split.csv", run.split)
-    paragraph = methods_paragraph(metrics | {"facts": gather_facts(run, metrics, None)})
+    paragraph = paragraph_of(run, metrics)
     assert said in paragraph and unsaid not in paragraph
 
 
-def test_a_series_counts_each_scan_once(phantoms):
-    data = {"root": phantoms, "folds": 2, "repeats": 2, "image_size": 32}
-    metrics = fibonet.ensemble(method="sso_svd", data=data, search={"jobs": 1}, refit=False).metrics
-    assert metrics["facts"]["data"]["flow"]["parts"] == {"test": {"scans": 80, "patients": 40}}
-    paragraph = methods_paragraph(metrics)
-    assert "2-fold cross-validation was run 2 times (seeds 0 to 1)" in paragraph
-    assert "160 held-out test predictions of 80 images" in paragraph
-    assert "Tsallis" in paragraph and "fitted again" not in paragraph
+def test_a_series_gives_the_range_of_its_runs_outcomes(trained):
+    run, config, metrics = unfinished_copy(trained.folder)
+    config["data"] |= {"folds": 2, "repeats": 3, "split_seed": 4}
+    run.write_config(yaml.safe_dump(config))
+    for fold, outcome in enumerate(({"epoch": 2}, {"epoch": 7, "locator": False}), start=1):
+        run.member((1, fold)).write_metrics(metrics | {"training": metrics["training"] | outcome})
+    metrics["series"] = {"runs": ["repeat-1-fold-1", "repeat-1-fold-2"]}
+    paragraph = paragraph_of(run, metrics)
+    for clause in (
+        "2-fold cross-validation was run 3 times (seeds 4 to 6)",
+        "epoch 2 to 7",
+        "In 1 of the runs",
+    ):
+        assert clause in paragraph
+    assert "the training set had" not in paragraph.casefold()
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("ensemble", "chosen and calibrated on the validation set"),
+        ("regions", "Tsallis"),
+        ("grades", "EL-APMC"),
+    ],
+)
+def test_each_kind_of_run_is_described_as_itself(name, said):
+    run, _, metrics = unfinished_copy(STORED / "format-3" / name)
+    paragraph = paragraph_of(run, metrics)
+    assert said in paragraph and "epoch" not in paragraph
 
 
 def test_nothing_is_claimed_of_how_an_earlier_release_trained():

@@ -54,6 +54,9 @@ def _data(run: RunFolder, metrics: Plain, manifest: Manifest | None, settings: P
 
 def _split(metrics: Plain, manifest: Manifest | None, settings: Plain) -> dict[str, Any]:
     split, scans = metrics["split"], manifest.scans if manifest else []
+    if split["kind"] == "sites" and "grading" in metrics:
+        # The sites leave nothing to draw or to repeat.
+        settings = {}
     return {
         "kind": split["kind"],
         "identity": split["identity"],

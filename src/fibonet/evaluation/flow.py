@@ -54,7 +54,7 @@ def scan_flow(run: RunFolder, metrics: Mapping[str, Any], manifest: Manifest | N
     scans = [known.get(row["path"]) or Scan(row["path"], row["label"]) for row in rows]
     held_out = {row["group"] for row in rows if row["split"] in ("val", "test")}
     # A folder that holds only scores lists the other parts as excluded.
-    is_whole = ("series" in metrics and run.started) or any(row["split"] == "train" for row in rows)
+    is_whole = run.started or any(row["split"] == "train" for row in rows)
     kind = metrics["split"]["kind"] if is_whole else "other"
     parts: dict[str, list[Scan]] = {part: [] for part in PARTS}
     reasons = defaultdict(list)

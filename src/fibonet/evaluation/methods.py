@@ -308,7 +308,8 @@ def _scoring(metrics: Plain) -> Sentences:
         yield "They are not test scores, and any choice made on the validation set flatters them."
     if (patients := scores.get("patients")) and "pooling" in patients:
         context = ", including those with an empty mask" if scores.get("context") else ""
-        yield f"A patient's answer came from their scored slices{context}, as {patients['pooling']}."
+        parts = "cases" if unit_of(metrics) == "case" else "slices"
+        yield f"A patient's answer came from their scored {parts}{context}, as {patients['pooling']}."
     if scores["groups"] > 1:
         yield (
             f"The 95% intervals are percentiles of {RESAMPLES:,} bootstrap resamples of whole groups of "
