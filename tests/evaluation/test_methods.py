@@ -147,7 +147,7 @@ def test_a_series_gives_the_range_of_its_runs_outcomes(trained):
     ("name", "said"),
     [
         ("ensemble", "chosen and calibrated on the validation set"),
-        ("regions", "Tsallis"),
+        ("regions/repeat-1-fold-1", "Tsallis"),
         ("grades", "EL-APMC"),
     ],
 )

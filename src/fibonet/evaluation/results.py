@@ -12,6 +12,7 @@ from fibonet.evaluation.doubtful_labels import DoubtfulLabels
 from fibonet.evaluation.facts import gather_facts
 from fibonet.evaluation.patients import patient_answers
 from fibonet.evaluation.scoring import ScoredSet
+from fibonet.plain import as_plain
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.history import read_curves
 from fibonet.runs.predictions import PATIENT_COLUMN, Predictions
@@ -68,7 +69,7 @@ def save_result(
     # Here, because matplotlib is slow to import and scores that are only printed need none of it.
     from fibonet.evaluation.report import write_report, write_unscored_report
 
-    metrics = metrics | {"facts": gather_facts(run, metrics, manifest)}
+    metrics = as_plain(metrics | {"facts": gather_facts(run, metrics, manifest)})
     predictions = scored_set.predictions if scored_set and save_predictions else None
     if predictions:
         predictions.save(run.predictions)
