@@ -18,7 +18,7 @@ HEAD_SIZE = 96
 # Caches know a slice by its bytes, and from those on the versions agree so far.
 _CACHE_VERSION = 2
 _DECODE_SIZE = 256
-_CLIPPED_SHARE = 0.001
+CLIPPED_SHARE = 0.001
 _CLIPPED_OF_HEAD = 0.005
 # A margin varies less than this share of the most varied row.
 _PLAIN_SHARE = 0.2
@@ -129,9 +129,7 @@ class Preprocessing:
     def _framed(self, plane: Image.Image, box: Box) -> Pixels:
         if not self.crop:
             return _square(plane, self.size)
-        return _stretched(
-            plane.resize((self.size,) * 2, Image.Resampling.BICUBIC, box.in_pixels(*plane.size))
-        )
+        return stretched(plane.resize((self.size,) * 2, Image.Resampling.BICUBIC, box.in_pixels(*plane.size)))
 
 
 def preview(content: bytes) -> Preview:
@@ -142,7 +140,7 @@ def picture(content: bytes, longest: int) -> Pixels:
     """The whole scan in its own proportions, for a reader: stretched alike, and at most `longest` a side."""
     grey = decode_grey(content, longest)
     grey.thumbnail((longest, longest), Image.Resampling.BILINEAR)
-    return _stretched(grey)
+    return stretched(grey)
 
 
 def contour_box(pixels: NDArray[np.uint8]) -> Box:
@@ -185,7 +183,7 @@ def _preview(grey: Image.Image) -> Preview:
     small = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
     head = np.zeros((HEAD_SIZE, HEAD_SIZE), np.uint8)
     top, left = (HEAD_SIZE - height) // 2, (HEAD_SIZE - width) // 2
-    head[top : top + height, left : left + width] = _stretched(small, _CLIPPED_OF_HEAD).clip(min=1)
+    head[top : top + height, left : left + width] = stretched(small, _CLIPPED_OF_HEAD).clip(min=1)
     return Preview(_square(grey, THUMBNAIL_SIZE), head)
 
 
@@ -203,10 +201,10 @@ def _varying(coarse: NDArray[Any], height: int) -> slice:
 
 
 def _square(grey: Image.Image, size: int) -> Pixels:
-    return _stretched(grey.resize((size, size), Image.Resampling.BILINEAR))
+    return stretched(grey.resize((size, size), Image.Resampling.BILINEAR))
 
 
-def _stretched(grey: Image.Image | NDArray[Any], clipped_share: float = _CLIPPED_SHARE) -> Pixels:
+def stretched(grey: Image.Image | NDArray[Any], clipped_share: float = CLIPPED_SHARE) -> Pixels:
     pixels = np.asarray(grey)
     # Percentiles, because a few hot pixels would otherwise darken a whole 16-bit scan.
     ranked = np.sort(pixels, axis=None)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from fibonet.data.manifests.catalogue import english_names
-from fibonet.data.preprocessing import _CLIPPED_SHARE
+from fibonet.data.preprocessing import CLIPPED_SHARE
 from fibonet.evaluation.flow import REASONS
 from fibonet.evaluation.metrics import RESAMPLES
 
@@ -143,7 +143,7 @@ def _preparation(entries: Sequence[Plain]) -> Sentences:
     sizes = _joined((f"{size} × {size}" for size in sorted({entry["size"] for entry in entries})), "or")
     crops = {entry.get("crop", False) for entry in entries}
     crop = f"cropped to the head{' for some extractors' if False in crops else ''}, " if True in crops else ""
-    low = 100 * _CLIPPED_SHARE
+    low = 100 * CLIPPED_SHARE
     yield (
         f"Each image was {crop}resized to {sizes} pixels and stretched between its intensity percentiles "
         f"{low:g} and {100 - low:g}."

@@ -79,6 +79,8 @@ def score_cases(predictor: GradePredictor, request: ScoreRequest) -> Result:
         "notes": notes,
         part: score(scored_set) | {"unit": "cases"},
     }
+    if run.finished:
+        metrics["facts"] = run.read_metrics().get("facts", {})
     if not output:
         return Result(metrics, scored_set.predictions, None)
     save_case_split(output, cases)

@@ -11,7 +11,7 @@ import numpy as np
 from fibonet.data.familiarity import Familiarity
 from fibonet.data.manifests.masks import masks_among
 from fibonet.data.outlines import TumourMap
-from fibonet.data.preprocessing import Pixels, Preprocessing, _stretched
+from fibonet.data.preprocessing import Pixels, Preprocessing, stretched
 from fibonet.environment import environment
 from fibonet.errors import FibonetError
 from fibonet.inference.predictor import Answers, Predictor, ScoreRequest
@@ -107,5 +107,5 @@ class OnnxPredictor(Predictor):
 
 def _without_stand_ins(image: Pixels) -> Pixels:
     """The file stretches every sequence again, which changes only a stand-in. It fills a blank one itself."""
-    is_kept = [np.array_equal(_stretched(plane), plane) for plane in np.moveaxis(image, -1, 0)]
+    is_kept = [np.array_equal(stretched(plane), plane) for plane in np.moveaxis(image, -1, 0)]
     return image * np.array(is_kept, np.uint8)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from fibonet.data.preprocessing import _CLIPPED_SHARE
+from fibonet.data.preprocessing import CLIPPED_SHARE
 
 # In grey levels. Resizing a plain picture leaves rounding errors, which must not be stretched.
 _LEAST_RANGE = 1e-3
@@ -29,7 +29,7 @@ def _resizing(length: int, size: int) -> Tensor:
 
 def _stretched(planes: Tensor) -> Tensor:
     pixels = planes.flatten(2)
-    rank = int(_CLIPPED_SHARE * pixels.shape[2]) + 1
+    rank = int(CLIPPED_SHARE * pixels.shape[2]) + 1
     low, high = (pixels.topk(rank, largest=largest).values[..., -1:, None] for largest in (False, True))
     gain = (high - low > _LEAST_RANGE) * 255 / (high - low).clamp(min=_LEAST_RANGE)
     return ((planes - low) * gain).clamp(0, 255).round()

@@ -31,7 +31,7 @@ def score_scans(predictor: ScanPredictor, request: ScoreRequest) -> Result:
     cohort = _read(data, request)
     run = RunFolder.keeping(request.run)
     stored = run.read_metrics() if run else {}
-    metrics = describe(data, notes=[])
+    metrics = describe(data, notes=[]) | {"facts": stored.get("facts", {})}
     for key in ("preprocessing", "checkpoint", "flip_average", "training"):
         if key in stored:
             metrics[key] = stored[key]
@@ -60,9 +60,9 @@ def score_scans(predictor: ScanPredictor, request: ScoreRequest) -> Result:
         scored = set(scored_set.rows)
         parts = [part if row in scored else "excluded" for row in range(len(cohort.groups))]
         save_split(output.split, cohort.manifest, cohort.groups, parts)
-        return save_result(output, metrics, scored_set)
+        return save_result(output, metrics, scored_set, manifest=cohort.manifest)
     if own_split and part == "test" and run and "test" not in stored:
-        return save_result(run, _with_test_scores(stored, metrics), scored_set)
+        return save_result(run, _with_test_scores(stored, metrics), scored_set, manifest=cohort.manifest)
     return Result(metrics, scored_set.predictions, None)
 
 

@@ -97,7 +97,7 @@ def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[RepeatAndFold, Split],
     overall = [min(roles, key=("test", "val", "train", "excluded").index) for roles in by_scan]
     save_split(run.split, cohort.manifest, cohort.groups, overall)
     doubts = DoubtfulLabels(pooled, cohort) if "test" in parts else None
-    return save_result(run, metrics, pooled, "test" in parts, doubts)
+    return save_result(run, metrics, pooled, "test" in parts, doubts, cohort.manifest)
 
 
 def _scored_set(

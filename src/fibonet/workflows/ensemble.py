@@ -166,7 +166,7 @@ class _Experiment:
         if choice.search:
             metrics["search"] = choice.search
             save_search(run.search, choice.search)
-        return save_result(run, metrics, scored_set, save_predictions=settings.score_test)
+        return save_result(run, metrics, scored_set, settings.score_test, manifest=cohort.manifest)
 
     def _choose(self, grids: Sequence[Any]) -> Choice:
         train, val = self.split.rows("train"), self.split.rows("val")

@@ -172,7 +172,7 @@ class _Job:
                         metrics[part] = score(scored_set)
                         log_scores(trainer, part, metrics[part])
         metrics |= {"checkpoint": kept} | self._describe_training(predictor.checkpoint, epochs)
-        return save_result(run, metrics, scored_set, save_predictions=settings.score_test)
+        return save_result(run, metrics, scored_set, settings.score_test, manifest=data.manifest)
 
     def _prepare(self) -> None:
         config, data, stored = self.config, self.data, self.stored
@@ -223,6 +223,8 @@ class _Job:
             "training": {
                 "epoch": kept.epochs,
                 "epochs": epochs,
+                "locator": kept.settings["model.locate"],
+                "finder": bool(kept.settings["finder"]),
                 "val_accuracy": shown.get(kept.epochs),
                 "parameters": sum(parameter.numel() for parameter in self.model.network.parameters()),
                 "device": self.trainer.strategy.root_device.type,

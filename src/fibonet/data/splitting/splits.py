@@ -134,7 +134,7 @@ def summarise(
         caveats.append("The groups are those of fibonet 0.3, which misses cropped or rotated copies.")
     for missing, verb in ((untested, "test"), (unvalidated, "validate")):
         if missing:
-            names = ", ".join(english_names(missing))
+            names = some(english_names(missing))
             caveats.append(f"Too few groups to {verb}, so left out of those averages: {names}.")
 
     together = "copies and slice chains" if unknown else f"copies and each of {patients} patients"
