@@ -75,7 +75,8 @@ class OutlineFiles:
         shown, slices_in = {}, defaultdict(list)
         for path, name in found.names.items():
             file = self._sources[path].file if path in self._sources else path
-            shown[file] = name if file == path else name.rpartition("#")[0]
+            # Without the slice's number, and a study's channels.
+            shown[file] = name.removesuffix(path.name.removeprefix(file.name))
             slices_in[file].append(path)
         names = OutlineNames(shown)
         wholes = {}

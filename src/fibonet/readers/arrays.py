@@ -55,7 +55,7 @@ def read_mask(file: Path) -> Volume:
 
 def read_space(file: Path) -> Space:
     scan = _scan_in(file)
-    return Space(scan.shape, affine_of(_STEPS[scan.axis or 0]), unit=None)
+    return Space(scan.shape, affine_of(_STEPS[scan.axis or 0]), unit=None, is_placed=False)
 
 
 def _loaded(file: Path, key: str, axis: int | None) -> Volume:

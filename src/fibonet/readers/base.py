@@ -15,6 +15,8 @@ from fibonet.errors import FibonetError
 VERSION = 2
 MAX_PIXELS = 8192 * 8192
 MAX_VOXELS = 2**28
+# As names of sequences, these are for pictures.
+COLOURS, GREY = ("red", "green", "blue"), "grey"
 
 # Not one array, as the stacks of an enhanced DICOM file may be turned to different shapes.
 Stack = list[NDArray[Any]]

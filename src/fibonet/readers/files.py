@@ -18,6 +18,7 @@ from fibonet.readers.formats import (
     is_no_scan,
     parts_of,
 )
+from fibonet.readers.study_paths import Study
 
 _STRAY_NAMES = {
     "__macosx",
@@ -53,7 +54,8 @@ class Survey:
 
     def is_stack(self, file: Path) -> bool:
         """Whether its slices go by number."""
-        return self.is_volume(file) or (file in self.headers and self.headers[file].slices > 1)
+        has_frames = file in self.headers and self.headers[file].slices > 1
+        return has_frames or bool(Study.at(file)) or self.is_volume(file)
 
     def is_void(self, file: Path) -> bool:
         """Whether its header shows no slice to use."""

@@ -41,6 +41,7 @@ class Format:
         find_parts: The other files that a file stands for, such as a header's voxels.
         read_volume: For 3D files, whose names say the subject and whether they are masks.
         read_space: May go with `read_volume`, to give the grid and its origin from the header alone.
+        read_channels: May go with `read_space`, for the volumes of a 4D file.
         read_contents: Goes with `read_volume`, where a file may as well be one slice, or no scan.
         read_mask: Goes with `read_contents`, for a file that holds its own mask.
         read_labelled: For files of one slice that need no class folder. It gives None if there is no slice.
@@ -57,6 +58,7 @@ class Format:
     find_parts: Callable[[Path], list[Path]] | None = None
     read_volume: Callable[[Path], Volume] | None = None
     read_space: Callable[[Path], Space] | None = None
+    read_channels: Callable[[Path], list[Volume]] | None = None
     read_contents: Callable[[Path], Contents] | None = None
     read_mask: Callable[[Path], Volume] | None = None
     read_labelled: Callable[[Path], LabelledSlice | None] | None = None
@@ -78,7 +80,13 @@ FORMATS = (
         read_headers=dicom.read_headers,
         read_blocks=dicom.read_blocks,
     ),
-    Format("NIfTI", (".nii", ".nii.gz"), read_volume=nifti.read_volume, read_space=nifti.read_space),
+    Format(
+        "NIfTI",
+        (".nii", ".nii.gz"),
+        read_volume=nifti.read_volume,
+        read_space=nifti.read_space,
+        read_channels=nifti.read_channels,
+    ),
     Format("MetaImage", (".mha", ".mhd"), read_volume=metaimage.read_volume, read_space=metaimage.read_space),
     Format(
         "NRRD",
@@ -186,10 +194,26 @@ def read_volume(file: Path, axial: bool = False, mask: bool = False) -> NDArray[
     if not (read := found.read_mask if mask else found.read_volume):
         raise _not_a_volume(file)
     with _as_a_volume(file):
-        voxels, steps = read(file)
-        turn = turn_of_volume(steps, axial)
-    # Some pipelines write NaN outside the brain.
-    return turned(np.nan_to_num(voxels, copy=False, posinf=0, neginf=0), turn)
+        return _as_slices(read(file), axial)
+
+
+def read_channels(file: Path) -> list[NDArray[Any]]:
+    """The volumes of a 4D file, each as `read_volume` would give it."""
+    if not (read := format_of(file).read_channels):
+        return [read_volume(file)]
+    with _as_a_volume(file):
+        return [_as_slices(volume) for volume in read(file)]
+
+
+def read_space(file: Path) -> Space:
+    found = format_of(file)
+    if not found.read_volume:
+        raise _not_a_volume(file)
+    with _as_a_volume(file):
+        if found.read_space:
+            return found.read_space(file)
+        voxels, steps = found.read_volume(file)
+        return Space(voxels.shape, affine_of(steps), is_placed=False)
 
 
 def read_blocks(file: Path, version: int) -> list[Block]:
@@ -200,16 +224,19 @@ def read_blocks(file: Path, version: int) -> list[Block]:
     if (contents := contents_of(file)) and contents.is_slice:
         return []
     with _as_a_volume(file):
-        if found.read_space:
-            return [Block.of_volume(found.read_space(file))]
-        voxels, steps = found.read_volume(file)
-        return [Block.of_volume(Space(voxels.shape, affine_of(steps)))]
+        return [Block.of_volume(read_space(file))]
 
 
 def describe_unknown() -> str:
     """The reason for a file whose content is of no format."""
     names = [row.name for row in FORMATS if row is PICTURES or row.has_signature]
     return f"not a {_either(names)} image of up to 32 bits"
+
+
+def _as_slices(volume: Volume, axial: bool = False) -> NDArray[Any]:
+    # Some pipelines write NaN outside the brain.
+    voxels = np.nan_to_num(volume.voxels, copy=False, posinf=0, neginf=0)
+    return turned(voxels, turn_of_volume(volume.steps, axial))
 
 
 def _contents(file: Path) -> Contents | None:

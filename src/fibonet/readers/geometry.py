@@ -24,12 +24,16 @@ class Space(NamedTuple):
         affine: From a voxel's indices to RAS.
         unit: The affine's, in mm; None where the file has no geometry.
         header: For a NIfTI file, a header that has its geometry and nothing else.
+        is_placed: Whether the file says where the grid lies. Otherwise the affine is a convention.
+        channels: How many volumes a 4D file has on this grid.
     """
 
     shape: tuple[int, ...]
     affine: Affine
     unit: float | None = 1.0
     header: Any = None
+    is_placed: bool = True
+    channels: int = 1
 
 
 class StoredFrame(NamedTuple):

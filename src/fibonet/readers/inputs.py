@@ -2,17 +2,19 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fibonet.errors import FibonetError
+from fibonet.errors import FibonetError, some
 from fibonet.readers.archives import is_archive, unpacked
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.files import Survey, list_files, passed_over, survey_files
 from fibonet.readers.formats import parts_of, volume_suffix
-from fibonet.readers.reading import read_stack, slice_name
-from fibonet.readers.volume_names import is_mask
+from fibonet.readers.reading import file_and_part, read_stack, slice_name, study_in
+from fibonet.readers.studies import find_studies, missing_notes, require_channels, volume_sequences
+from fibonet.readers.study_paths import plain_path
+from fibonet.readers.volume_names import home_of, is_mask
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +35,20 @@ def require_present(paths: Sequence[Path]) -> None:
         raise FibonetError(f"{absent[0]} does not exist. Give files or folders.")
 
 
-def find_inputs(paths: Sequence[Path], version: int, masks_among: MaskRule | None = None) -> Inputs:
-    """The masks in a folder are left out: volumes by their names, and 2D files by `masks_among`."""
+def find_inputs(
+    paths: Sequence[Path], version: int, masks_among: MaskRule | None = None, sequences: Sequence[str] = ()
+) -> Inputs:
+    """The masks in a folder are left out: volumes by their names, and 2D files by `masks_among`.
+
+    Volumes are stacked into studies by the model's `sequences`.
+    """
     files = {file: name for path in paths for file, name in _files_in(path, version, masks_among).items()}
     parts = parts_of(paths)
     files = {file: name for file, name in files.items() if file not in parts}
     named, found, others = set(paths), Inputs(), []
     survey = survey_files(files, version, named)
-    for file, name in files.items():
+    scans = _with_studies(files, survey, sequences, named) if volume_sequences(sequences) else files
+    for file, name in scans.items():
         try:
             if survey.is_stack(file):
                 header = survey.headers.get(file)
@@ -60,6 +68,45 @@ def find_inputs(paths: Sequence[Path], version: int, masks_among: MaskRule | Non
     if not (found.names or found.failures) and paths:
         raise FibonetError(f"{paths[0]} has no pictures. Give scans, or folders that hold some.")
     return found
+
+
+def _with_studies(
+    files: Mapping[Path, str], survey: Survey, sequences: Sequence[str], named: Collection[Path]
+) -> dict[Path, str]:
+    """Each study takes its reference's place. Only the volumes that were given are stacked."""
+    volumes = {plain_path(file): file for file in files if survey.is_volume(file)}
+    studies = find_studies(volumes, sequences)
+    parts = {volumes[study.reference]: study.part for study in studies.found}
+    stacked = {volumes[file] for study in studies.found for file in study.files}
+    homes = {home_of(study.reference) for study in studies.found}
+    others = {
+        volumes[file]
+        for file in studies.others
+        if home_of(file) in homes or (homes and volumes[file] not in named)
+    }
+    scans, alone = {}, []
+    for file, name in files.items():
+        if file in parts:
+            scans[Path(f"{file}{parts[file]}")] = name + parts[file]
+        elif file not in stacked and file not in others:
+            scans[file] = name
+            if study := study_in(file):
+                require_channels(study, sequences)
+            elif survey.is_stack(file) or file in survey.headers or file_and_part(str(file))[1].isdigit():
+                alone.append(name)
+
+    shown = {file: files[given] for file, given in volumes.items()}
+    notes = studies.notes + missing_notes(studies.found, sequences, shown)
+    notes += passed_over(sorted(files[file] for file in others), "of other sequences")
+    if alone:
+        notes.append(
+            f"The model takes {', '.join(sequences)}, but {len(alone)} file(s) are no whole volumes of those "
+            f"names, so each stands in for all: {some(alone, 3)}. Convert DICOM to NIfTI, name each volume "
+            "by its sequence, and give the study's folder."
+        )
+    for note in notes:
+        log.warning("%s", note)
+    return scans
 
 
 def _holds_a_slice(file: Path, survey: Survey) -> bool:

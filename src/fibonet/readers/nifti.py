@@ -1,6 +1,7 @@
 """NIfTI volumes, by nibabel."""
 
 import gzip
+import math
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,13 @@ def read_volume(file: Path) -> Volume:
     return volume_of(_opened(file))
 
 
+def read_channels(file: Path) -> list[Volume]:
+    image = _opened(file)
+    _require_size(image, has_channels=True)
+    voxels = np.asarray(image.dataobj).reshape(*three_axes(image.shape), -1)
+    return [Volume(channel, image.affine[:3, :3]) for channel in np.moveaxis(voxels, -1, 0)]
+
+
 def read_space(file: Path) -> Space:
     return space_of(_opened(file))
 
@@ -34,16 +42,21 @@ def volume_of(image: Any) -> Volume:
 
 
 def space_of(image: Any) -> Space:
-    _require_size(image)
+    _require_size(image, has_channels=True)
+    channels = math.prod(image.shape[3:])
+    shape = image.shape[:3] if channels > 1 else image.shape
     if "sform_code" not in image.header:
-        return Space(image.shape, image.affine)
+        # Analyze's geometry counts only from SPM's `.mat` file.
+        matrix = image.file_map.get("mat")
+        return Space(shape, image.affine, is_placed=bool(matrix and matrix.filename), channels=channels)
     # A new header, as the file's own has free text and extensions, which may name the patient.
     header = type(image.header)()
-    header.set_data_shape(image.shape)
+    header.set_data_shape(shape)
     for name in _GEOMETRY:
         header[name] = image.header[name]
     unit = _UNITS_IN_MM.get(int(header["xyzt_units"]) & _SPACE_BITS, 1.0)
-    return Space(image.shape, image.affine, unit, header)
+    is_placed = bool(header["sform_code"] or header["qform_code"])
+    return Space(shape, image.affine, unit, header, is_placed, channels)
 
 
 def encode_mask(mask: NDArray[np.bool_], space: Space) -> bytes:
@@ -69,8 +82,8 @@ def _opened(file: Path) -> Any:
     return nibabel.load(file, mmap=False)
 
 
-def _require_size(image: Any) -> None:
-    shape = (*image.shape, 1)[: max(3, image.ndim)]
+def _require_size(image: Any, has_channels: bool = False) -> None:
+    shape = (math.prod(image.shape), 1, 1) if has_channels else (*image.shape, 1)[: max(3, image.ndim)]
     # Colours are the fields of a structured type.
     values_a_voxel = len(image.get_data_dtype().names or ()) or 1
     require_volume_size((*shape, values_a_voxel))

@@ -2,6 +2,7 @@
 
 `scan.nii.gz#042` is a slice of a volume or of a multi-frame file, and `1.mat#mask` a figshare slice's mask.
 `scan.npz#mask#042` is a slice of the mask that a volume's own file holds.
+`x_t1.nii.gz#t1+t2#042` is a slice of a study, with a plane for each sequence.
 A medical file gives its pixels alone, so its header reaches neither the cache nor a fingerprint.
 """
 
@@ -20,11 +21,14 @@ from tqdm import tqdm
 from fibonet.errors import FibonetError
 from fibonet.readers.base import VERSION, Stack, UnreadableImage
 from fibonet.readers.formats import contents_of, describe_unknown, format_named, format_of, read_volume
-from fibonet.readers.pictures import NotAPicture, as_float_image, read_bytes
+from fibonet.readers.pictures import NotAPicture, as_float_image, as_float_stack, read_bytes
+from fibonet.readers.resampling import read_study
+from fibonet.readers.study_paths import Study
 
 MASK = "#mask"
 _PART = re.compile(r"(.+)#(\d+|mask)", re.DOTALL)
 # A scan and its mask, for the threads that are finishing one volume and those that have begun the next.
+# A whole study counts as one.
 _STACKS_KEPT = 4
 _LOADING = threading.Lock()
 _FILES_A_TASK = 16
@@ -74,7 +78,7 @@ class Reader[T]:
 
 def read_slice(path: Path, version: int = VERSION) -> bytes:
     """For a stored run, `version` must be that of its preprocessing."""
-    name, part = file_and_part(str(path))
+    name, part = _whole_and_part(str(path))
     file = Path(name) if part else path
     found, content = format_named(file.name), b""
     if not part.isdigit() and (found is None or found.is_often_misnamed):
@@ -89,7 +93,8 @@ def read_slice(path: Path, version: int = VERSION) -> bytes:
         stack = read_stack(file, version)
         if not 1 <= int(part) <= len(stack):
             raise UnreadableImage(f"the volume has slices 1 to {len(stack)}")
-        return as_float_image(stack[int(part) - 1])
+        pixels = stack[int(part) - 1]
+        return as_float_stack(list(pixels)) if Study.at(file) else as_float_image(pixels)
     if found and found.read_volume:
         if found.read_contents and ((contents := contents_of(file)) is None or contents.is_slice):
             return as_float_image(read_volume(file, mask=part == "mask")[0])
@@ -102,15 +107,21 @@ def read_slice(path: Path, version: int = VERSION) -> bytes:
 
 
 def read_stack(file: Path, version: int) -> Stack:
-    """The slices of a volume or of a multi-frame file. The last few are kept in memory."""
-    name, part = file_and_part(str(file))
+    """The slices of a volume, a multi-frame file or a study. The last few are kept in memory.
+
+    A study's slice has the axes (channel, row, column).
+    """
+    name, part = _whole_and_part(str(file))
     file = Path(name) if part == "mask" else file
+    study = Study.at(file)
     try:
-        status = file.stat()
+        statuses = [stored.stat() for stored in (study.files if study else [file])]
     except OSError as error:
-        raise UnreadableImage(error.strerror or str(error)) from error
+        whose = f"{Path(error.filename).name}: " if study else ""
+        raise UnreadableImage(whose + (error.strerror or str(error))) from error
+    stamps = tuple((status.st_mtime_ns, status.st_size) for status in statuses)
     with _LOADING:
-        return _stack(file, version, part == "mask", status.st_mtime_ns, status.st_size)
+        return _stack(study or file, version, part == "mask", stamps)
 
 
 def slice_name(path: str, index: int) -> str:
@@ -119,9 +130,17 @@ def slice_name(path: str, index: int) -> str:
 
 
 def file_and_part(path: str) -> tuple[str, str]:
-    """The part is a slice's number, `mask`, or '' for a whole file, whose name may end like a part."""
-    match = _PART.fullmatch(path)
-    return (match[1], match[2]) if match and not os.access(path, os.F_OK) else (path, "")
+    """The part is a slice's number, `mask`, or '' for a whole file, whose name may end like a part.
+
+    The file of a study is its reference.
+    """
+    whole, part = _whole_and_part(path)
+    return whole.rpartition("#")[0] if Study.at(whole) else whole, part
+
+
+def study_in(path: Path) -> Study | None:
+    """For the path of a study, or of one of its slices."""
+    return Study.at(_whole_and_part(str(path))[0])
 
 
 def describe_unreadable(failures: Mapping[Path, str]) -> str:
@@ -146,7 +165,14 @@ def map_ahead[Task, Result](
         yield from pool.map(function, tasks, buffersize=2 * threads)
 
 
+def _whole_and_part(path: str) -> tuple[str, str]:
+    match = _PART.fullmatch(path)
+    return (match[1], match[2]) if match and not os.access(path, os.F_OK) else (path, "")
+
+
 @lru_cache(_STACKS_KEPT)
-def _stack(file: Path, version: int, mask: bool, *_: int) -> Stack:
-    read_frames = format_of(file).read_frames
-    return read_frames(file, version) if read_frames else list(read_volume(file, mask=mask))
+def _stack(source: Path | Study, version: int, mask: bool, _stamps: object) -> Stack:
+    if isinstance(source, Study):
+        return list(read_study(source))
+    read_frames = format_of(source).read_frames
+    return read_frames(source, version) if read_frames else list(read_volume(source, mask=mask))

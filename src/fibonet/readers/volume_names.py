@@ -63,6 +63,11 @@ def subject_of(file: PurePath) -> str:
     return next((piece for piece in pieces if re.search(r"\d", piece)), next(filter(None, pieces), ""))
 
 
+def words_beside_role(file: PurePath) -> frozenset[str]:
+    """Equal for a scan and a mask whose names differ in nothing else."""
+    return frozenset(re.findall(r"[^\W_]+", _ROLE_WORD.sub("", stem_of(file).casefold())))
+
+
 def patient_of(case: str) -> str:
     """BraTS and BIDS name several visits of one patient."""
     match = _PATIENT.fullmatch(case.casefold())
