@@ -12,7 +12,15 @@ from fibonet.data.grouping.similarity import joined_by
 from fibonet.data.manifests.manifest import Scan, folded
 from fibonet.errors import FibonetError, some
 from fibonet.readers.files import passed_over
-from fibonet.readers.volume_names import LABEL_FOLDER, home_of, is_mask, patient_of, role_of, subject_of
+from fibonet.readers.volume_names import (
+    LABEL_FOLDER,
+    home_of,
+    is_mask,
+    patient_of,
+    role_of,
+    subject_of,
+    words_beside_role,
+)
 
 # An anonymiser's constant has more studies than a patient would.
 _USUAL_VISITS, _MOST_VISITS = 4, 60
@@ -52,11 +60,15 @@ def with_subjects(
             by_subject[scan.label, scan.patient, subjects[volumes[scan]]].append(scan.path)
             by_patient[scan.patient, _home(volumes[scan])].append(scan.path)
 
+    named_scans = {words_beside_role(file) for scan, file in volumes.items() if scan not in masks}
+
     def completed(scan: Scan) -> Scan:
         file = volumes[scan]
         found = by_subject[scan.label, scan.patient, subjects[file]]
         if not found and scan.patient and len(in_folder := by_patient[scan.patient, _home(file)]) == 1:
             found = in_folder
+        if version > 1:
+            found = _of_same_visit(file, found, named_scans)
         return replace(
             scan, patient=patient_of(scan.patient or subjects[file]), mask=scan.mask or next(iter(found), "")
         )
@@ -141,6 +153,20 @@ def _subjects(files: Sequence[PurePosixPath]) -> dict[PurePosixPath, str]:
         return next((start for start in starts if start in names_in[home]), name)
 
     return {file: subject(file) for file in files}
+
+
+def _of_same_visit(scan: PurePosixPath, masks: list[str], named_scans: set[frozenset[str]]) -> list[str]:
+    """The nearest first, and none that is named for another scan, as `p1_seg_2019` beside `p1_t1_2020`."""
+    words = words_beside_role(scan)
+    theirs = {mask: words_beside_role(PurePosixPath(mask)) for mask in masks}
+
+    def distance(mask: str) -> tuple[bool, int, bool]:
+        file = PurePosixPath(mask)
+        return role_of(file) != "label", len(words ^ theirs[mask]), _home(file) != _home(scan)
+
+    return sorted(
+        (mask for mask in masks if theirs[mask] <= words or theirs[mask] not in named_scans), key=distance
+    )
 
 
 def _home(file: PurePosixPath) -> PurePosixPath:

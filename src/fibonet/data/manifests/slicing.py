@@ -1,22 +1,26 @@
 """A manifest's volumes and DICOM series, as the slices to learn from."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from fibonet.data.contents import whole_files, with_array_masks
 from fibonet.data.manifests.manifest import Manifest, Scan, tidied
 from fibonet.data.manifests.patients import with_header_patients, with_subjects
+from fibonet.data.manifests.stacking import require_stackable, with_studies
 from fibonet.errors import FibonetError, some
 from fibonet.readers.base import NotOneVolume, UnreadableImage
 from fibonet.readers.files import Survey, passed_over, survey_files
 from fibonet.readers.formats import may_be_slice
-from fibonet.readers.reading import MASK, describe_unreadable, read_stack, slice_name
+from fibonet.readers.reading import MASK, describe_unreadable, file_and_part, read_stack, slice_name
 from fibonet.readers.sources import require_one_orientation
+from fibonet.readers.studies import volume_sequences
 
 SliceRule = Literal["tumour", "central", "all"]
 
@@ -35,6 +39,7 @@ class Slicing:
     rule: SliceRule
     central_share: float
     version: int
+    sequences: Sequence[str] | None = None
 
     def central(self, count: int) -> slice:
         dropped = 0 if self.rule == "all" else (count - math.ceil(count * self.central_share - 1e-9)) // 2
@@ -57,22 +62,28 @@ def sliced(manifest: Manifest, slicing: Slicing, picked: set[str]) -> Manifest:
     survey = survey_files(names, slicing.version, {file for file, name in names.items() if name in picked})
     manifest = with_array_masks(manifest, survey, picked, slicing.version)
     volumes = {name for file, name in names.items() if survey.is_volume(file)}
-    if not (volumes or survey.headers or any(found.read_labelled for found in survey.formats.values())):
+    if sequences := volume_sequences(slicing.sequences):
+        require_stackable(manifest, survey, sequences)
+    has_labelled = any(found.read_labelled for found in survey.formats.values())
+    if not (has_labelled or survey.headers or any(map(survey.is_stack, names))):
         return manifest
 
     scans, notes = with_subjects(manifest.scans, volumes, picked, slicing.version)
-    unmasked = {scan.path for scan in manifest.scans if not scan.mask}
+    if sequences:
+        scans, of_studies = with_studies(scans, volumes, folder, sequences)
+        notes += of_studies
+    given_masks = {scan.mask for scan in manifest.scans}
     whole = [files for files in survey.series() if len(files) >= _WHOLE_SERIES]
     outer = {file for files in whole for file in set(files) - set(files[slicing.central(len(files))])}
     ids: dict[str, tuple[str, ...]] = {}
-    slices, failures, empty, misfits = [], {}, [], []
+    slices, failures, empty, misfits, has_masked_volume = [], {}, [], [], False
     for scan in tqdm(scans, "Slicing", unit="file", leave=False, disable=None):
         file = folder / scan.path
         try:
             try:
                 found, patient = _slices_of(scan, folder, survey, slicing)
             except _OtherGrid:
-                if scan.path not in unmasked:
+                if scan.mask in given_masks:
                     raise
                 # Sequences on another grid than the mask beside them are routine.
                 misfits.append(scan.path)
@@ -83,9 +94,17 @@ def sliced(manifest: Manifest, slicing: Slicing, picked: set[str]) -> Manifest:
             found = []
         if not (found or survey.is_in_notes(file)):
             empty.append(scan.path)
-        if file not in outer or scan.path in picked:
-            slices += found
-            ids.update((one.path, patient) for one in found)
+        if file in outer and scan.path not in picked:
+            found = [_as_context(one) for one in found if one.split != "excluded"]
+        has_masked_volume |= any(one.mask for one in found) and survey.is_stack(file)
+        slices += found
+        ids.update((one.path, patient) for one in found)
+    has_context = has_masked_volume and slicing.rule == "tumour" and slicing.version > 1
+    slices = [
+        scan
+        for scan in slices
+        if not scan.is_context or (has_context and not _is_blank_file(folder / scan.path, outer, slicing))
+    ]
     if failures:
         raise FibonetError(describe_unreadable(failures))
     if not slices:
@@ -94,6 +113,11 @@ def sliced(manifest: Manifest, slicing: Slicing, picked: set[str]) -> Manifest:
         )
     if whole or any("#" in scan.path for scan in slices):
         notes.append(f"Slices of volumes: {slicing.describe()}.")
+    if context := sum(scan.is_context for scan in slices):
+        notes.append(
+            f"Their {context:,} other slices are no examples of a class, but teach a locator and count for "
+            "their patient."
+        )
     origins, guessed = [manifest.patients_from], manifest.patients_guessed
     if any(not scan.patient for scan in manifest.scans if scan.path in volumes):
         origins.append("the names of the volumes")
@@ -121,7 +145,7 @@ def _slices_of(
 ) -> tuple[list[Scan], tuple[str, ...]]:
     """The slices, and the ids that the file gives for their patient, the most telling first."""
     file = folder / scan.path
-    if read_labelled := survey.formats[file].read_labelled:
+    if file in survey.formats and (read_labelled := survey.formats[file].read_labelled):
         if (found := read_labelled(file)) is None:
             return [], ()
         if not scan.mask:
@@ -137,9 +161,12 @@ def _slices_of(
 
 
 def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: Slicing) -> list[Scan]:
-    """`stacks` are the sizes of a multi-frame file's, each of which has central slices."""
+    """With the others that are not blank as context, unless the user has excluded the volume.
+
+    `stacks` are the sizes of a multi-frame file's, each of which has central slices.
+    """
     stack = read_stack(folder / scan.path, slicing.version)
-    filled = np.flatnonzero([pixels.min() != pixels.max() for pixels in stack])
+    filled = np.flatnonzero(list(map(_is_filled, stack)))
     ends = np.cumsum(stacks[:-1])
     chosen = np.concatenate(
         [part[slicing.central(len(part))] for part in np.split(filled, filled.searchsorted(ends))]
@@ -150,15 +177,34 @@ def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: S
             mask = read_stack(folder / scan.mask, slicing.version)
         except UnreadableImage as error:
             raise UnreadableImage(f"its mask {scan.mask}: {error}") from error
-        if [pixels.shape for pixels in mask] != [pixels.shape for pixels in stack]:
+        if [pixels.shape for pixels in mask] != [pixels.shape[-2:] for pixels in stack]:
             raise _OtherGrid(f"its mask {scan.mask} has another shape")
-        require_one_orientation(folder / scan.path, folder / scan.mask, slicing.version)
+        stored = Path(file_and_part(str(folder / scan.path))[0])
+        require_one_orientation(stored, folder / scan.mask, slicing.version)
         marked = [bool(pixels.any()) for pixels in mask]
         with_tumour = np.intersect1d(filled, np.flatnonzero(np.array(marked)))
         chosen = with_tumour if slicing.rule == "tumour" and len(with_tumour) else chosen
-    return [
-        replace(
-            scan, path=slice_name(scan.path, n), mask=scan.mask and slice_name(scan.mask, n), marked=marked[n]
-        )
-        for n in chosen.tolist()
-    ]
+
+    def slice_at(n: int) -> Scan:
+        mask = scan.mask and slice_name(scan.mask, n)
+        return replace(scan, path=slice_name(scan.path, n), mask=mask, marked=marked[n])
+
+    others = [] if scan.split == "excluded" else np.setdiff1d(filled, chosen).tolist()
+    return [slice_at(n) for n in chosen.tolist()] + [_as_context(slice_at(n)) for n in others]
+
+
+def _as_context(scan: Scan) -> Scan:
+    return replace(scan, split="excluded", is_context=True)
+
+
+def _is_filled(pixels: NDArray[Any]) -> bool:
+    """In any of its channels."""
+    return bool((pixels.min(axis=(-2, -1)) != pixels.max(axis=(-2, -1))).any())
+
+
+def _is_blank_file(file: Path, of_series: set[Path], slicing: Slicing) -> bool:
+    """The files of a series are decoded only here. One that cannot be is of no use as context either."""
+    try:
+        return file in of_series and not _is_filled(read_stack(file, slicing.version)[0])
+    except UnreadableImage:
+        return True
