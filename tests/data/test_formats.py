@@ -1,5 +1,7 @@
 """A file format is one module and one row of the table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -51,6 +53,7 @@ def test_a_format_is_unknown_without_its_row(tmp_path):
 
 def test_one_row_makes_a_data_set(tiny_set):
     manifest = Source(str(tiny_set), central_share=0.2).load()
+    manifest = replace(manifest, scans=[scan for scan in manifest.scans if not scan.is_context])
     assert [(scan.path, scan.label, scan.patient, scan.mask) for scan in manifest.scans] == [
         ("ill/s1_t1.tiny#004", "ill", "s1", "ill/s1_seg.TINY#004"),
         ("ill/s1_t1.tiny#005", "ill", "s1", "ill/s1_seg.TINY#005"),

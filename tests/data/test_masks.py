@@ -82,8 +82,14 @@ def test_every_kind_of_row(write_dicom, tmp_path):
     rows = ["a.dcm,g,empty.png", "b.dcm,g,mask.dcm", "m.mat,g,", "n.mat,g,", "x.nii,g,none.nii"]
     rows += [f"v.nii#00{n},g,seg.nii#00{n}" for n in (1, 2)] + [f"w.nii#00{n},g,seg.nii" for n in (2, 3)]
     manifest = listed(tmp_path, rows, central_share=0.3)
-    assert excluded(manifest) == ["a.dcm", "m.mat", "v.nii#001", "w.nii#003", "x.nii#002"]
-    assert len(manifest.scans) == 9
+    assert excluded(manifest) == [
+        "a.dcm",
+        "m.mat",
+        "v.nii#001",
+        "w.nii#003",
+        *(f"x.nii#00{n}" for n in (1, 2, 3)),
+    ]
+    assert len(manifest.scans) == 11
 
 
 def test_an_unreadable_mask_is_named_and_its_slice_kept(tmp_path):

@@ -85,7 +85,7 @@ def test_the_slices_of_volumes(tmp_path, options, with_mask, without):
     for name in ("ill/s1_t1.nii.gz", "ill/s1_FLAIR.nii.gz", "well/s2_t1.nii.gz"):
         write_nifti(tmp_path / name, padded)
     write_nifti(tmp_path / "ill/s1_seg.nii.gz", mask)
-    scans = Source(str(tmp_path), **options).load().scans
+    scans = [scan for scan in Source(str(tmp_path), **options).load().scans if not scan.is_context]
     expected = [
         (f"ill/s1_{kind}.nii.gz#{n:03}", "s1", f"ill/s1_seg.nii.gz#{n:03}")
         for kind in ("FLAIR", "t1")
@@ -234,7 +234,8 @@ def test_the_real_samples(real_data, trained):
     oracle = SimpleITK.GetArrayFromImage(SimpleITK.DICOMOrient(SimpleITK.ReadImage(scan), "LPS"))
     np.testing.assert_array_equal(formats.read_volume(scan), oracle)
     mask = formats.read_volume(scan.with_name(scan.name.replace("t1ce", "seg")))
-    assert len(Source(str(real_data / "brats-2018")).load().scans) == mask.any(axis=(1, 2)).sum()
+    scans = Source(str(real_data / "brats-2018")).load().scans
+    assert sum(not scan.is_context for scan in scans) == mask.any(axis=(1, 2)).sum()
 
 
 def touched(root, names):

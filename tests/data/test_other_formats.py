@@ -70,7 +70,8 @@ def placed(file):
 
 
 def rows(root, **settings):
-    return [(scan.path, scan.mask) for scan in Source(str(root), **settings).load().scans]
+    scans = Source(str(root), **settings).load().scans
+    return [(scan.path, scan.mask) for scan in scans if not scan.is_context]
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -328,6 +328,15 @@ def test_the_other_slices_are_context_where_a_volume_has_a_mask(cohort, write_di
     assert not context()
 
 
+def test_the_speck_at_the_end_of_a_brain_is_no_context(cohort):
+    voxels = ramp(places())
+    voxels[..., -1] = 0
+    voxels[9:11, 9:11, -1] = 500
+    write(cohort / "HGG/p1/p1_t2.nii.gz", voxels)
+    scans = Source(str(cohort), sequences=["t2"]).load().scans
+    assert [int(scan.path[-3:]) for scan in scans] == list(range(1, 8))
+
+
 def test_a_given_split_holds_and_its_file_gives_the_studies_back(tmp_path):
     for n in range(10):
         write_study(tmp_path / f"data/{'test' if n < 2 else 'train'}/{'HL'[n % 2]}GG/p{n}", ["t1", "t2"])

@@ -26,6 +26,8 @@ SliceRule = Literal["tumour", "central", "all"]
 
 # Fewer files of one series were picked by someone, and are all kept.
 _WHOLE_SERIES = 16
+# Of a volume's fullest slice. The specks at the ends of stripped brains would pass for copies of each other.
+_LEAST_CONTEXT = 0.02
 
 
 class _OtherGrid(UnreadableImage):
@@ -166,7 +168,8 @@ def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: S
     `stacks` are the sizes of a multi-frame file's, each of which has central slices.
     """
     stack = read_stack(folder / scan.path, slicing.version)
-    filled = np.flatnonzero(list(map(_is_filled, stack)))
+    areas = np.array(list(map(_filled_area, stack)))
+    filled = np.flatnonzero(areas)
     ends = np.cumsum(stacks[:-1])
     chosen = np.concatenate(
         [part[slicing.central(len(part))] for part in np.split(filled, filled.searchsorted(ends))]
@@ -189,7 +192,8 @@ def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: S
         mask = scan.mask and slice_name(scan.mask, n)
         return replace(scan, path=slice_name(scan.path, n), mask=mask, marked=marked[n])
 
-    others = [] if scan.split == "excluded" else np.setdiff1d(filled, chosen).tolist()
+    telling = np.flatnonzero(areas > _LEAST_CONTEXT * areas.max())
+    others = [] if scan.split == "excluded" else np.setdiff1d(telling, chosen).tolist()
     return [slice_at(n) for n in chosen.tolist()] + [_as_context(slice_at(n)) for n in others]
 
 
@@ -197,14 +201,14 @@ def _as_context(scan: Scan) -> Scan:
     return replace(scan, split="excluded", is_context=True)
 
 
-def _is_filled(pixels: NDArray[Any]) -> bool:
-    """In any of its channels."""
-    return bool((pixels.min(axis=(-2, -1)) != pixels.max(axis=(-2, -1))).any())
+def _filled_area(pixels: NDArray[Any]) -> int:
+    """How many pixels are unlike the corner, in the channel that has most. It is 0 for a blank slice."""
+    return int(np.count_nonzero(pixels != pixels[..., :1, :1], axis=(-2, -1)).max())
 
 
 def _is_blank_file(file: Path, of_series: set[Path], slicing: Slicing) -> bool:
     """The files of a series are decoded only here. One that cannot be is of no use as context either."""
     try:
-        return file in of_series and not _is_filled(read_stack(file, slicing.version)[0])
+        return file in of_series and not _filled_area(read_stack(file, slicing.version)[0])
     except UnreadableImage:
         return True
