@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from fibonet.readers.base import UnreadableImage
+from fibonet.readers.base import COLOURS, UnreadableImage
 from fibonet.readers.pictures import decode_channels, decode_grey
 
-COLOURS = ("red", "green", "blue")
 _SIDE = 32
 # Of the brightest value. Below it lies the air, which is alike in every sequence.
 _HEAD_LEVEL = 0.15

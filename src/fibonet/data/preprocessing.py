@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from fibonet.data.channels import COLOURS, decode_sequences, with_stand_ins
+from fibonet.data.channels import decode_sequences, with_stand_ins
 from fibonet.errors import FibonetError
-from fibonet.readers.base import VERSION
+from fibonet.readers.base import COLOURS, VERSION
 from fibonet.readers.pictures import decode_grey
 
 DEFAULT_SIZE = 128

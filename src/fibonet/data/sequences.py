@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from fibonet.data.channels import COLOURS, are_sequences, lacks_a_sequence
+from fibonet.data.channels import are_sequences, lacks_a_sequence
 from fibonet.data.manifests.manifest import Manifest, folded
 from fibonet.errors import FibonetError
+from fibonet.readers.base import COLOURS, GREY
 from fibonet.readers.pictures import decode_channels
 from fibonet.readers.reading import Reader, file_and_part
 
 if TYPE_CHECKING:
     from fibonet.data.cohort import Cohort
 
-GREY = "grey"
 MAX_SEQUENCES = 8
 _SAMPLED = 48
 _SAMPLED_SIZE = 64

@@ -86,7 +86,7 @@ class OnnxPredictor(Predictor):
             return located_answers(
                 inputs, self.locate_images, self.classes, self.preprocessing, self.familiarity, outlines
             )
-        found = find_inputs(inputs, self.preprocessing.version, masks_among)
+        found = find_inputs(inputs, self.preprocessing.version, masks_among, self.preprocessing.sequences)
         readings = read_and_predict(list(found.names), self.preprocessing, self.predict_images)
         return slice_and_volume_answers(found, readings, self.classes, self.familiarity)
 

@@ -72,7 +72,7 @@ class ScanPredictor(Predictor):
             return located_answers(
                 inputs, self.locate_images, self.classes, self.preprocessing, self.data.familiarity, outlines
             )
-        found = find_inputs(inputs, self.preprocessing.version, masks_among)
+        found = find_inputs(inputs, self.preprocessing.version, masks_among, self.preprocessing.sequences)
         readings = self._predict_readable(list(found.names))
         return slice_and_volume_answers(found, readings, self.classes, self.data.familiarity)
 

@@ -47,7 +47,7 @@ def located_answers(
     folder: Path | None,
 ) -> Answers:
     """The outlines are written into `folder`, if there is one."""
-    found = find_inputs(inputs, preprocessing.version, masks_among)
+    found = find_inputs(inputs, preprocessing.version, masks_among, preprocessing.sequences)
     sources = SliceSources(preprocessing.version)
     files = OutlineFiles(folder, found, sources) if folder else None
     if files:

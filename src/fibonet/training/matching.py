@@ -7,7 +7,6 @@ from typing import Any
 from fibonet.data.datamodule import HeldOut, ScanDataModule, class_numbers
 from fibonet.data.preprocessing import DEFAULT_SIZE
 from fibonet.data.record import DataRecord
-from fibonet.data.sequences import GREY
 from fibonet.errors import FibonetError
 from fibonet.evaluation.external import prepare_external
 from fibonet.inference.checkpoint import Checkpoint
@@ -15,6 +14,7 @@ from fibonet.models import Architecture
 from fibonet.models.grids import NoGrid
 from fibonet.models.locator import Located
 from fibonet.models.probing import NoHead
+from fibonet.readers.base import GREY
 
 log = logging.getLogger(__name__)
 

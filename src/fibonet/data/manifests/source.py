@@ -13,6 +13,7 @@ from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.masks import without_empty_masks, without_misfits
 from fibonet.data.manifests.patients import with_pattern_patients
 from fibonet.data.manifests.slicing import SliceRule, Slicing, sliced
+from fibonet.data.manifests.stacking import require_every_sequence
 from fibonet.data.manifests.table import has_labels, is_manifest, read_manifest
 from fibonet.data.phantoms import cached_phantoms
 from fibonet.data.preprocessing import VERSION
@@ -56,7 +57,9 @@ class Source:
         if self.version == 1 and not (self.table or self.label_column):
             with suppress(FibonetError):
                 return self._load(1)
-        return self.load_as_new()
+        manifest = self.load_as_new()
+        require_every_sequence(manifest, self.sequences)
+        return manifest
 
     def load_as_new(self) -> Manifest:
         """By today's rules for layouts, as suits data that a run was not trained on."""
@@ -78,7 +81,8 @@ class Source:
             scans = with_pattern_patients(scans, self.patient_pattern)
             manifest = replace(manifest, patients_from="data.patient_pattern", patients_guessed=False)
         manifest = replace(manifest, scans=scans, synthetic=not self.root and self.name == "phantoms")
-        manifest = sliced(manifest, Slicing(self.slices, self.central_share, self.version), set(picked))
+        slicing = Slicing(self.slices, self.central_share, self.version, self.sequences)
+        manifest = sliced(manifest, slicing, set(picked))
         return manifest if self.version == 1 else self.with_true_labels(manifest)
 
     def with_true_labels(self, manifest: Manifest) -> Manifest:

@@ -192,7 +192,11 @@ def load_split(manifest: Manifest, groups: Sequence[int], file: Path) -> Split:
             f"{file} lists images that are not in {manifest.folder}: {some(gone, 3)}. "
             "Use the data root that the split was made from."
         )
-    added = [path for path in paths if path not in stored]
+    added = [
+        path
+        for path, scan in zip(paths, manifest.scans, strict=True)
+        if not (path in stored or scan.is_context)
+    ]
     notes = [f"Excluded {len(added)} images that the split file lacks: {some(added, 3)}."] if added else []
     if left_out:
         stored |= dict.fromkeys(left_out, "excluded")
