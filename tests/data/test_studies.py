@@ -351,3 +351,11 @@ def test_a_given_split_holds_and_its_file_gives_the_studies_back(tmp_path):
     assert SplitPlan(file=str(file)).draw(cohort).parts == split.parts
     listed = Cohort(Source(str(file), sequences=["t1", "t2"]).load(), cohort.preprocessing)
     assert listed.keys == cohort.keys
+
+
+def test_patients_are_not_joined_by_their_context(cohort):
+    for file in cohort.glob("*/*/*_t1.nii.gz"):
+        voxels = nibabel.load(file).get_fdata()
+        voxels[..., -1] = np.random.default_rng(0).random(SHAPE[:2])
+        write(file, voxels)
+    assert len(set(Cohort(Source(str(cohort), sequences=["t1"]).load(), Preprocessing(32)).groups)) == 2

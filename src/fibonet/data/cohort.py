@@ -16,6 +16,7 @@ from fibonet.data.grouping.false_patients import with_believable_patients
 from fibonet.data.grouping.fingerprints import content_digest, row_keys
 from fibonet.data.grouping.groups import find_groups
 from fibonet.data.grouping.previews import VERSION, Previews
+from fibonet.data.grouping.similarity import numbered
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.preprocessing import HEAD_SIZE, THUMBNAIL_SIZE, Pixels, Preprocessing, Preview
 from fibonet.readers.reading import Reader
@@ -130,7 +131,12 @@ class Cohort:
 
     @cached_property
     def copies(self) -> Copies:
-        return find_copies(self.previews, self.as_read.scans)
+        """A context slice joins no patients: the top of one head is much like another's."""
+        copies = find_copies(self.previews, self.as_read.scans)
+        apart = np.array([scan.is_context and bool(scan.patient) for scan in self.as_read.scans])
+        if not apart.any():
+            return copies
+        return copies._replace(sets=numbered(np.where(apart, -1 - np.arange(len(apart)), copies.sets)))
 
     @cached_property
     def keys(self) -> list[str]:

@@ -80,7 +80,8 @@ def _met_before(cohort: Cohort, data: DataRecord, home: Cohort | None) -> tuple[
                 "its scans are missed, and its test scans are known only as the same files under the same "
                 "paths. Put the data back to find their copies."
             )
-    met = are_copies(cohort.previews, known)
+    # The top of one head is much like another's.
+    met = are_copies(cohort.previews, known) & ~np.array([scan.is_context for scan in cohort.manifest.scans])
     met[cohort.rows_with(data.keys["test"])] = True
     return met, gaps
 
