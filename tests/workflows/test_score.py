@@ -32,6 +32,7 @@ def test_scoring_leaves_a_finished_run_as_it_is(trained, tmp_path):
     assert {file.name for file in tmp_path.iterdir()} == {
         "metrics.json",
         "predictions.csv",
+        "patients.csv",
         "split.csv",
         "report.html",
         "figures",

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from fibonet.data.manifests.ids import are_ids
-from fibonet.data.manifests.manifest import folded
+from fibonet.data.manifests.manifest import as_spelt_in, folded
 from fibonet.data.manifests.words import has_number, says_diagnosis, says_person
 from fibonet.errors import FibonetError
 from fibonet.inference.predictor import Answers
@@ -62,7 +62,10 @@ def _file_of(name: str) -> str:
 
 def _by_volume_name(files: Collection[str]) -> dict[str, str]:
     volumes = {file: PurePosixPath(file) for file in files if volume_suffix(file)}
-    return {file: patient_of(subject_of(path) or path.parent.name) for file, path in volumes.items()}
+    return {
+        file: as_spelt_in(file, patient_of(subject_of(path) or path.parent.name))
+        for file, path in volumes.items()
+    }
 
 
 def _by_folder(files: Collection[str], inputs: Sequence[Path]) -> dict[str, str]:

@@ -13,7 +13,15 @@ from fibonet.data.manifests.levels import (
     unwrapped,
     with_kinds_as_classes,
 )
-from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_mentioned, split_named, tidied
+from fibonet.data.manifests.manifest import (
+    Manifest,
+    Scan,
+    as_spelt_in,
+    folded,
+    split_mentioned,
+    split_named,
+    tidied,
+)
 from fibonet.data.manifests.mask_search import find_masks, paired
 from fibonet.data.manifests.masks import unused_masks_notes
 from fibonet.data.manifests.repeats import without_repeats
@@ -86,7 +94,12 @@ def read_layout(
         patients, doubts = folder_patients(root, folders, bool(patient_folders), version)
         notes += doubts
     scans = [
-        replace(scan, label=folders[path][0], split=splits[path], patient=patients.get(path, ""))
+        replace(
+            scan,
+            label=folders[path][0],
+            split=splits[path],
+            patient=as_spelt_in(path, patients.get(path, "")),
+        )
         for scan in found
         if (path := scan.path) in folders
     ]

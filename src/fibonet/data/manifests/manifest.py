@@ -84,6 +84,12 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
+def as_spelt_in(text: str, name: str) -> str:
+    """A `name` that was taken from `text` and folded, in its own letter case again."""
+    match = re.search(re.escape(name), text, re.IGNORECASE)
+    return match[0] if match else name
+
+
 @lru_cache(4096)
 def split_named(name: str) -> str:
     """'train', 'val' or 'test' for their usual spellings, such as `Training` or `test_set`; else ''."""

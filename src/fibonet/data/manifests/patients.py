@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from fibonet.data.grouping.similarity import joined_by
-from fibonet.data.manifests.manifest import Scan, folded
+from fibonet.data.manifests.manifest import Scan, as_spelt_in, folded, tidied
 from fibonet.errors import FibonetError, some
 from fibonet.readers.files import passed_over
 from fibonet.readers.volume_names import (
@@ -37,13 +37,13 @@ def with_pattern_patients(scans: list[Scan], pattern: str) -> list[Scan]:
     patients = {}
     for scan in scans:
         match = search(PurePosixPath(scan.path).name)
-        patients[scan.path] = folded(match[1 if match.lastindex else 0] or "") if match else ""
+        patients[scan.path] = (match[1 if match.lastindex else 0] or "").strip() if match else ""
     if missed := [path for path, patient in patients.items() if not patient]:
         raise FibonetError(
             f"data.patient_pattern {pattern!r} finds no patient in {some(missed, 3)}. "
             "Widen the pattern, or list the patients in a CSV manifest."
         )
-    return [replace(scan, patient=patients[scan.path]) for scan in scans]
+    return tidied([replace(scan, patient=patients[scan.path]) for scan in scans])
 
 
 def with_subjects(
@@ -69,9 +69,8 @@ def with_subjects(
             found = in_folder
         if version > 1:
             found = _of_same_visit(file, found, named_scans)
-        return replace(
-            scan, patient=patient_of(scan.patient or subjects[file]), mask=scan.mask or next(iter(found), "")
-        )
+        patient = as_spelt_in(scan.patient or scan.path, patient_of(scan.patient or subjects[file]))
+        return replace(scan, patient=patient, mask=scan.mask or next(iter(found), ""))
 
     kept = [completed(scan) if scan in volumes else scan for scan in scans if scan not in masks]
     notes = passed_over(
@@ -115,7 +114,7 @@ def with_header_patients(
 
     keys = [next(filter(is_trusted, enumerate(map(folded, ids[scan.path]))), None) for scan in scans]
     people = np.arange(len(scans))
-    for names in ([scan.patient for scan in scans], [str(key or "") for key in keys]):
+    for names in ([folded(scan.patient) for scan in scans], [str(key or "") for key in keys]):
         people = joined_by(
             people, np.flatnonzero([bool(name) for name in names]), [*filter(None, names)] or np.empty(0, str)
         )
@@ -129,11 +128,34 @@ def with_header_patients(
             f"The patient ids of {doubted} slices are blank or constant, so those are kept together by study "
             "where they name one. A patient's other visits may still overlap between the sets."
         )
-    numbered = [
-        replace(scan, patient=f"patient {person + 1}") if key or scan.patient else scan
+    names_of = _names(scans, people.tolist())
+    named = [
+        replace(scan, patient=names_of[person]) if key or scan.patient else scan
         for scan, key, person in zip(scans, keys, people.tolist(), strict=True)
     ]
-    return numbered, notes, any(keys)
+    return named, notes, any(keys)
+
+
+def _names(scans: Sequence[Scan], people: Sequence[int]) -> dict[int, str]:
+    """Never a header's id: a name that the user gave, or else their own folder, or else their first file."""
+    scans_of, people_in = defaultdict(list), defaultdict(set)
+    for scan, person in zip(scans, people, strict=True):
+        scans_of[person].append(scan)
+        for folder in PurePosixPath(scan.path).parents[:-1]:
+            people_in[folder].add(person)
+
+    def name(own: list[Scan]) -> str:
+        first = PurePosixPath(own[0].path)
+        homes = [str(folder) for folder in first.parents[:-1] if len(people_in[folder]) == 1]
+        return next((scan.patient for scan in own if scan.patient), homes[-1] if homes else str(first))
+
+    names = {person: name(own) for person, own in scans_of.items()}
+    # A folder may be called as another patient is.
+    counts = Counter(map(folded, names.values()))
+    return {
+        person: f"{name} ({person + 1})" if counts[folded(name)] > 1 else name
+        for person, name in names.items()
+    }
 
 
 def _subjects(files: Sequence[PurePosixPath]) -> dict[PurePosixPath, str]:
