@@ -42,7 +42,7 @@ def run_series(
 
     `restate` gives a stored config as this release would write it, with the settings added since.
     """
-    plans = plan.members()
+    plans = plan.members(cohort)
     # All are drawn first, so that an impossible split stops the series before any training.
     splits = {place: member_plan.draw(cohort) for place, member_plan in plans.items()}
     members = {place: run.member(place) for place in plans}
@@ -82,6 +82,8 @@ def _pool(run: RunFolder, cohort: Cohort, splits: Mapping[RepeatAndFold, Split],
 
     series: dict[str, Any] = {"runs": [run.member(place).path.name for place in splits]}
     series |= {part: spread(scores[part] for scores in stored.values()) for part in parts}
+    if first["split"]["kind"] == "sites":
+        series["sites"] = [split.tested_sites[0] for split in splits.values()]
     metrics = versions() | {name: first[name] for name in ("classes", "preprocessing")}
     metrics |= {
         "split": summarise(list(splits.values()), cohort.keys, _series_name(list(splits)), cohort.grouping),

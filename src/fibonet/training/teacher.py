@@ -43,7 +43,7 @@ def teacher_folder(path: Path) -> RunFolder:
 
 def require_same_series(teacher: RunFolder, data: ScanDataModule) -> None:
     """A series draws its splits again, and each must be that of the teacher's run in the same place."""
-    for place, plan in data.plan.members().items():
+    for place, plan in data.plan.members(data.cohort).items():
         drawn = summarise([plan.draw(data.cohort)], data.cohort.keys)["identity"]
         if drawn != teacher.member(place).read_metrics()["split"]["identity"]:
             raise FibonetError(

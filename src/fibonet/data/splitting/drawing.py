@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.splitting.sites import SiteFolds
 from fibonet.data.splitting.splits import PARTS, Split, SplitMethod
-from fibonet.errors import FibonetError
+from fibonet.errors import FibonetError, some
 
 
 def draw_split(
@@ -82,9 +83,40 @@ def draw_fold(
     parts = ["excluded"] * len(groups)
     for row, number in zip(pool, dealt, strict=True):
         parts[row] = "test" if number == fold and units[row] not in never_tested else "train"
-    shares = {part: share for part, share in _shares(val, test).items() if part != "test"}
     notes = ["The set's own split was pooled into the folds."] if given & {"val", "test"} else []
-    return Split(manifest, groups, _dealt(manifest, parts, units, shares, seed), method, notes)
+    parts = _dealt(manifest, parts, units, _shares_beside_test(val, test), seed)
+    return Split(manifest, groups, parts, method, notes)
+
+
+def draw_site(
+    manifest: Manifest, groups: Sequence[int], val: float, test: float, seed: int, fold: int, pooled: bool
+) -> Split:
+    """One site is the test set. The others are divided between training and validation as in `draw_split`."""
+    given = {scan.split for scan in manifest.scans}
+    if "test" in given and not pooled:
+        raise FibonetError(
+            f"{manifest.folder}: `data.split sites` would train on a given test set. Leave it out to keep "
+            "that set, or give data that has none, such as the training folder."
+        )
+    folds = SiteFolds.of(manifest, groups)
+    if fold > len(folds.held_out):
+        raise FibonetError(
+            f"data.fold must be from 1 to {len(folds.held_out)}, for the sites {some(folds.held_out)}."
+        )
+    site = folds.held_out[fold - 1]
+    parts = folds.parts(site)
+    left_out = [
+        scan for scan, part in zip(manifest.scans, parts, strict=True) if part == "excluded" != scan.split
+    ]
+    notes = folds.notes
+    if given & {"val", "test"}:
+        notes.append("The set's own split was pooled into the sites.")
+    if unknown := [scan.path for scan in left_out if not scan.site]:
+        notes.append(f"Excluded {len(unknown)} images whose site is not known: {some(unknown, 3)}.")
+    if related := len(left_out) - len(unknown):
+        notes.append(f"Excluded {related} images of other sites that share a group with the site {site}.")
+    parts = _dealt(manifest, parts, groups, _shares_beside_test(val, test), seed)
+    return Split(manifest, groups, parts, "sites", notes)
 
 
 def deal_groups(
@@ -155,6 +187,10 @@ def _shares(val: float, test: float) -> dict[str, float]:
             "To train on every scan, set both to 0."
         )
     return {"train": 1 - val - test, "test": test, "val": val}
+
+
+def _shares_beside_test(val: float, test: float) -> dict[str, float]:
+    return {part: share for part, share in _shares(val, test).items() if part != "test"}
 
 
 def _dealt(

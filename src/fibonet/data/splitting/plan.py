@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.fingerprints import are_copies
 from fibonet.data.grouping.plain_copies import plain_pairs_across
-from fibonet.data.splitting.drawing import draw_fold, draw_split
+from fibonet.data.splitting.drawing import draw_fold, draw_site, draw_split
+from fibonet.data.splitting.sites import SiteFolds
 from fibonet.data.splitting.splits import EVERY_SCAN, Split, SplitMethod, load_split
 from fibonet.errors import FibonetError
 
@@ -47,7 +48,9 @@ class SplitPlan:
             raise FibonetError("data.split_seed must be from 0 to 4294967295.")
         if self.folds is not None and self.folds < 2:
             raise FibonetError("data.folds must be at least 2. Leave it out for a single split.")
-        if self.fold is not None and not 1 <= self.fold <= (self.folds or 0):
+        if self.method == "sites":
+            self._require_sites_alone()
+        elif self.fold is not None and not 1 <= self.fold <= (self.folds or 0):
             raise FibonetError("data.fold must be from 1 to data.folds. For k-fold, set data.folds alone.")
         if not 1 <= self.repeats * (self.folds or 1) <= MAX_SERIES_RUNS:
             raise FibonetError(f"data.repeats × data.folds must be from 1 to {MAX_SERIES_RUNS}.")
@@ -59,17 +62,33 @@ class SplitPlan:
                 "data.split_file, data.folds, data.repeats and `data.split given`."
             )
 
+    def _require_sites_alone(self) -> None:
+        if self.folds or self.file:
+            raise FibonetError(
+                "`data.split sites` makes one fold of each site. Leave out data.folds and data.split_file."
+            )
+        if self.uses_every_scan:
+            raise FibonetError(
+                "`data.split sites` holds scans out. Leave out either it or the fractions of 0."
+            )
+        if self.fold is not None and self.fold < 1:
+            raise FibonetError("data.fold counts the sites from 1.")
+
     @property
     def uses_every_scan(self) -> bool:
         return self.val_fraction == self.test_fraction == 0
 
     @property
     def is_series(self) -> bool:
-        return self.repeats > 1 or (self.folds is not None and self.fold is None)
+        has_folds = self.folds is not None or self.method == "sites"
+        return self.repeats > 1 or (has_folds and self.fold is None)
 
-    def members(self) -> dict[tuple[int, int], SplitPlan]:
+    def members(self, cohort: Cohort) -> dict[tuple[int, int], SplitPlan]:
         """The single splits of a series, by repeat and fold. Each repeat takes the next seed."""
-        folds = range(1, self.folds + 1) if self.folds and not self.fold else [self.fold]
+        count = self.folds
+        if self.method == "sites":
+            count = len(SiteFolds.of(cohort.manifest, cohort.groups).held_out)
+        folds = range(1, count + 1) if count and not self.fold else [self.fold]
         return {
             (repeat + 1, fold or 1): replace(self, seed=(self.seed + repeat) % 2**32, fold=fold, repeats=1)
             for repeat in range(self.repeats)
@@ -89,6 +108,8 @@ class SplitPlan:
         if self.file:
             return load_split(manifest, groups, Path(self.file))
         shares, pooled = (self.val_fraction, self.test_fraction), is_public_four_class_set(cohort)
+        if self.method == "sites" and self.fold:
+            return draw_site(manifest, groups, *shares, self.seed, self.fold, pooled)
         if self.folds and self.fold:
             return draw_fold(manifest, groups, self.method, *shares, self.seed, self.folds, self.fold, pooled)
         return draw_split(manifest, groups, self.method, *shares, self.seed, pooled)

@@ -10,6 +10,7 @@ from fibonet.data.grouping.fingerprints import identity
 from fibonet.data.manifests.catalogue import english_names
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.masks import is_bare_mask
+from fibonet.data.manifests.sites import in_order
 from fibonet.data.manifests.table import parse_split
 from fibonet.errors import FibonetError, some
 from fibonet.readers.base import VERSION
@@ -22,7 +23,7 @@ PARTS = ("train", "val", "test")
 COLUMNS = ("path", "label", "group", "split")
 # The kind of split that holds nothing out.
 EVERY_SCAN = "all"
-SplitMethod = Literal["grouped", "random", "given"]
+SplitMethod = Literal["grouped", "random", "given", "sites"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Split:
     """The group and the part (train, val, test or excluded) of each scan of a manifest.
 
     Attributes:
-        kind: grouped, random, given, file or `EVERY_SCAN`.
+        kind: grouped, random, given, sites, file or `EVERY_SCAN`.
         needs_two_tested: A fold may test one class, as its series tests the others.
     """
 
@@ -67,6 +68,10 @@ class Split:
 
     def rows(self, *parts: str) -> list[int]:
         return [row for row, part in enumerate(self.parts) if part in parts]
+
+    @property
+    def tested_sites(self) -> list[str]:
+        return in_order(self.manifest.scans[row].site for row in self.rows("test"))
 
     def classes_missing_from(self, part: str) -> list[str]:
         present = {self.manifest.scans[row].label for row in self.rows(part)}
@@ -105,7 +110,7 @@ def summarise(
     `keys` are the rows' fingerprints, so the identity changes with any file, label or part.
     """
     split, scans = splits[0], splits[0].manifest.scans
-    used = [row for row, part in enumerate(split.parts) if part != "excluded"]
+    used = {row for member in splits for row in member.rows(*PARTS)}
     unknown = sum(not scans[row].patient for row in used)
     patients = len({scans[row].patient for row in used} - {""})
     related = sum(member.related_to_training("test") for member in splits)
@@ -114,7 +119,9 @@ def summarise(
         sorted(set.intersection(*(set(member.classes_missing_from(part)) for member in splits)))
         for part in ("test", "val")
     )
-    identities = [identity(f"{keys[row]}:{member.parts[row]}" for row in used) for member in splits]
+    identities = [
+        identity(f"{keys[row]}:{member.parts[row]}" for row in member.rows(*PARTS)) for member in splits
+    ]
 
     caveats = []
     if split.manifest.synthetic:
@@ -138,9 +145,12 @@ def summarise(
             caveats.append(f"Too few groups to {verb}, so left out of those averages: {names}.")
 
     together = "copies and slice chains" if unknown else f"copies and each of {patients} patients"
+    sites = in_order(site for member in splits for site in member.tested_sites)
+    held_out = f"the site {sites[0]} held out" if len(sites) == 1 else "one site held out at a time"
     description = {
         "grouped": f"leak-aware split, {together} kept together",
         "given": f"given test set, {together} kept apart from it",
+        "sites": f"{held_out}, {together} kept together",
         EVERY_SCAN: "every scan is trained on",
         "random": "random split, as in the papers",
         "file": "split from a file" + ("" if related else f", {together} kept together"),
