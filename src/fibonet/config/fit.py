@@ -185,7 +185,7 @@ class FitConfig:
     @property
     def is_series(self) -> bool:
         data = self.values.data
-        return SplitPlan(folds=data.folds, fold=data.fold, repeats=data.repeats).is_series
+        return SplitPlan(data.split, folds=data.folds, fold=data.fold, repeats=data.repeats).is_series
 
     def for_member(self, place: RepeatAndFold, plan: SplitPlan, member: RunFolder) -> FitConfig:
         """The settings of one run of a series, which continue it if it has begun."""

@@ -54,12 +54,13 @@ class ScanDataModule(LightningDataModule):
         label_column: The table's column of labels, or its columns of 0 and 1 with commas between them.
         split: `grouped` keeps related scans together, and keeps your own test folder. `random` is the
             papers' split, which inflates scores. `given` keeps the 4-class set's own test folder.
+            `sites` trains one model for each site, which is left out and tests it.
         split_seed: Seed of the split, apart from training's.
         split_file: The `split.csv` of an earlier run, to use in place of a new split.
         val_fraction: Share of each class for validation.
         test_fraction: Share of each class for the test. With both at 0, every scan is trained on.
         folds: Cross-validate: train this many models, each tested on another part of the data.
-        fold: Train only this one of the folds, counted from 1.
+        fold: Train only this one of the folds or sites, counted from 1.
         repeats: Repeat the split, or the folds, with the following seeds.
         patient_pattern: A regular expression that finds the patient in a file name.
         patient_folders: Whether the subfolders of a class are patients. By default they are, unless

@@ -104,7 +104,8 @@ def _fit_series(config: FitConfig, run: RunFolder) -> Result:
 def _try_briefly(config: FitConfig, run: RunFolder) -> Result:
     """Lightning's `fast_dev_run`, on the first split of a series. It writes and scores nothing."""
     if config.is_series:
-        place, plan = next(iter(config.instantiate().data.plan.members().items()))
+        data = config.instantiate().data
+        place, plan = next(iter(data.plan.members(data.cohort).items()))
         config = config.for_member(place, plan, RunFolder.fresh())
     _Job.of(config, run).train_only()
     return Result({}, None, None)

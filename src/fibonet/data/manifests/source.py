@@ -12,6 +12,7 @@ from fibonet.data.manifests.listed import listed_files
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.masks import without_empty_masks, without_misfits
 from fibonet.data.manifests.patients import with_pattern_patients
+from fibonet.data.manifests.sites import with_sites
 from fibonet.data.manifests.slicing import SliceRule, Slicing, sliced
 from fibonet.data.manifests.stacking import require_every_sequence
 from fibonet.data.manifests.table import has_labels, is_manifest, read_manifest
@@ -73,7 +74,7 @@ class Source:
         return replace(self, root=root)
 
     def completed(self, manifest: Manifest, picked: Collection[str] = ()) -> Manifest:
-        """With the pattern's patients, and with volumes as their slices. A manifest's rows are `picked`."""
+        """With the patterns' patients and sites, and volumes as slices. A manifest's rows are `picked`."""
         scans = manifest.scans
         if self.name == "brain-15":
             scans = [replace(scan, label=catalogue.without_sequence(scan.label)) for scan in scans]
@@ -83,6 +84,7 @@ class Source:
         manifest = replace(manifest, scans=scans, synthetic=not self.root and self.name == "phantoms")
         slicing = Slicing(self.slices, self.central_share, self.version, self.sequences)
         manifest = sliced(manifest, slicing, set(picked))
+        manifest = with_sites(manifest, self.site_pattern)
         return manifest if self.version == 1 else self.with_true_labels(manifest)
 
     def with_true_labels(self, manifest: Manifest) -> Manifest:
