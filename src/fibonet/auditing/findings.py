@@ -1,7 +1,7 @@
 """The content of `audit.json`, and the same in sentences."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -13,6 +13,7 @@ from fibonet import __version__
 from fibonet.auditing import duplicates
 from fibonet.auditing.duplicates import Inventory
 from fibonet.auditing.shortcuts import against_patients, shortcut_scores
+from fibonet.auditing.sites import examine_sites, site_sentences
 from fibonet.data import preprocessing
 from fibonet.data.grouping import previews
 from fibonet.data.grouping.copies import find_copies
@@ -38,7 +39,8 @@ def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict
     if any(patients):
         groupings["inferred"] = find_groups(inventory.previews, [""] * len(groups), copies)
     scores = shortcut_scores(inventory, groupings)
-    copy_findings, sizes = duplicates.describe_copies(inventory, copies), np.bincount(groups)
+    used = [row for row, scan in enumerate(inventory.scans) if scan.label and scan.split != "excluded"]
+    labels, sites = [inventory.scans[row].label for row in used], [inventory.scans[row].site for row in used]
     findings = {
         "format_version": FORMAT_VERSION,
         "versions": {
@@ -52,18 +54,43 @@ def examine(inventory: Inventory, others: Mapping[str, Inventory]) -> tuple[dict
         "notes": inventory.manifest.notes,
         "unreadable": inventory.unreadable,
         "files": _describe_files(inventory),
-        "groups": {"count": len(sizes), "largest": int(sizes.max()), "alone": int((sizes == 1).sum())},
+        "groups": describe_groups(groups.tolist()),
         "shortcuts": scores,
+        "sites": examine_sites(labels, groups[used].tolist(), sites),
         "patients": against_patients(inventory, groupings["inferred"], scores) if any(patients) else None,
         "given_splits": duplicates.describe_given_splits(inventory, copies, groups),
         "label_conflicts": duplicates.describe_conflicts(inventory, copies),
         "overlap": {name: duplicates.describe_overlap(inventory, other) for name, other in others.items()},
-        "copies": copy_findings,
+        "copies": duplicates.describe_copies(inventory, copies),
     }
     return findings, groups
 
 
+def describe_groups(groups: Sequence[int]) -> dict[str, int]:
+    sizes = np.bincount(groups)
+    return {"count": len(sizes), "largest": int(sizes.max()), "alone": int((sizes == 1).sum())}
+
+
 def in_sentences(findings: Mapping[str, Any]) -> list[str]:
+    lines = _of_cases(findings) if "cases" in findings else _of_images(findings)
+    return lines + site_sentences(findings["sites"])
+
+
+def _of_cases(findings: Mapping[str, Any]) -> list[str]:
+    groups, lines = findings["groups"], list(findings["understood"])
+    if sets := findings["same_features"]:
+        conflicts = sum(len(set(grades.values()) - {""}) > 1 for grades in sets)
+        lines.append(
+            f"{len(sets):,} set(s) of cases have the same features, {conflicts:,} of them under two grades: "
+            f"{some((' = '.join(names) for names in sets), 3)}."
+        )
+    lines.append(
+        f"{groups['count']:,} groups of patients and copies; the largest has {groups['largest']:,} case(s)."
+    )
+    return lines
+
+
+def _of_images(findings: Mapping[str, Any]) -> list[str]:
     copies, groups = findings["copies"], findings["groups"]
     lines = list(findings["understood"])
     if unreadable := findings["unreadable"]:

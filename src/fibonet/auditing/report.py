@@ -34,7 +34,7 @@ def render_audit(
     findings: Mapping[str, Any], inventory: Inventory, groups: Indices, others: Mapping[str, Inventory]
 ) -> str:
     folder, scans = inventory.manifest.folder, inventory.scans
-    names = dict(zip(findings["classes"], english_names(list(findings["classes"])), strict=True)) | {"": ""}
+    names = _class_names(findings)
 
     def tile(path: str, *remarks: str) -> Tile:
         return Tile(folder / path, ", ".join(filter(None, remarks)), path)
@@ -89,6 +89,16 @@ def render_audit(
         sections={title: sheets for title, sheets in sections.items() if sheets},
         pictures=scan_pictures(files, _PICTURE_SIZE),
     )
+
+
+def render_case_audit(findings: Mapping[str, Any]) -> str:
+    return render_page(
+        "audit_cases", findings=findings, sentences=in_sentences(findings), names=_class_names(findings)
+    )
+
+
+def _class_names(findings: Mapping[str, Any]) -> dict[str, str]:
+    return dict(zip(findings["classes"], english_names(list(findings["classes"])), strict=True)) | {"": ""}
 
 
 def _sheet(title: str, tiles: list[Tile]) -> Sheet:

@@ -41,7 +41,7 @@ def shortcut_scores(inventory: Inventory, groupings: Mapping[str, Indices]) -> d
         for name, folds, matches in zip(usable, foldings, nearest.reshape(foldings.shape), strict=True):
             trees = pool.map(partial(_file_property_guesses, properties, targets), folds[:TREE_SEEDS])
             guesses = {
-                "largest_class": [_largest_class_guesses(targets, folding) for folding in folds],
+                "largest_class": [largest_class_guesses(targets, folding) for folding in folds],
                 "pixel_matcher": targets[matches],
                 "file_properties": list(trees),
             }
@@ -101,7 +101,7 @@ def pair_agreement(groups: Sequence[int], patients: Sequence[int]) -> tuple[floa
     return both / grouped if grouped else None, both / related if related else None
 
 
-def _largest_class_guesses(targets: Indices, folds: Indices) -> Indices:
+def largest_class_guesses(targets: Indices, folds: Indices) -> Indices:
     guesses = np.empty_like(targets)
     for fold in np.unique(folds):
         guesses[folds == fold] = np.bincount(targets[folds != fold]).argmax()

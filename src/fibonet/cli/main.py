@@ -77,8 +77,8 @@ def _score(parsed: argparse.Namespace) -> None:
     command = fibonet.test if parsed.command == "test" else fibonet.validate
     class_map = parse_class_map(parsed.class_map) if parsed.class_map else None
     run, patients = parsed.run or parsed.ckpt_path, (parsed.patient_pattern, parsed.patient_folders)
-    labels = parsed.table, parsed.label_column
-    print_result(command(run, parsed.root, parsed.output, class_map, *patients, parsed.accelerator, *labels))
+    reading = parsed.table, parsed.label_column, parsed.site_pattern
+    print_result(command(run, parsed.root, parsed.output, class_map, *patients, parsed.accelerator, *reading))
 
 
 def _predict(parsed: argparse.Namespace) -> None:
@@ -111,8 +111,8 @@ def _audit(parsed: argparse.Namespace) -> None:
     from fibonet.tables import one_line
 
     patients = parsed.patient_pattern, parsed.patient_folders
-    labels = parsed.table, parsed.label_column
-    findings = fibonet.audit(parsed.root, parsed.output, parsed.against, *patients, parsed.name, *labels)
+    reading = parsed.table, parsed.label_column, parsed.site_pattern
+    findings = fibonet.audit(parsed.root, parsed.output, parsed.against, *patients, parsed.name, *reading)
     print(*map(one_line, in_sentences(findings)), sep="\n")
     if parsed.output:
         print(f"Files: {parsed.output} (open report.html)")

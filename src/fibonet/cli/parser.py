@@ -49,7 +49,7 @@ def build_parser() -> argparse.ArgumentParser:
         "audit", help="find copies, label conflicts, groups and shortcuts in a data set"
     )
     add = command.add_argument
-    add("root", metavar="PATH", help="a folder of scans, or a table of them")
+    add("root", metavar="PATH", help="a folder of scans, a table of them, or a table of features")
     add("--against", action="append", default=[], metavar="PATH", help="a second set to check for overlap")
     add("--data.name", dest="name", metavar="NAME", help="brain-15 merges the sequences of the 44 folders")
     _add_reading_flags(command)
@@ -132,6 +132,7 @@ def _add_reading_flags(command: argparse.ArgumentParser) -> None:
     add("--data.table", dest="table", metavar="FILE", help="a table of the scans' labels; or none")
     add("--data.label_column", dest="label_column", metavar="NAME", help="the table's column of labels")
     add("--data.patient_pattern", dest="patient_pattern", metavar="REGEX", help="the patient in a file name")
+    add("--data.site_pattern", dest="site_pattern", metavar="REGEX", help="the site in a scan's path")
     add(
         "--data.patient_folders",
         dest="patient_folders",

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from jsonargparse import ArgumentParser
 
@@ -23,6 +23,8 @@ class GradeData:
         folds: Stratified folds. A patient's visits share one.
         repeats: Repeats of the folds, with the following seeds.
         split_seed: Seed of the folds.
+        split: With `sites`, each site is one fold, in place of `folds` and `repeats`.
+        site_pattern: A regular expression that finds the site in a case's name, in place of a `site` column.
     """
 
     root: str | None = None
@@ -31,10 +33,18 @@ class GradeData:
     folds: int = 5
     repeats: int = 5
     split_seed: int = 0
+    split: Literal["grouped", "sites"] = "grouped"
+    site_pattern: str | None = None
 
     def __post_init__(self) -> None:
         if not self.root:
             raise FibonetError("No data. Give --data.root a folder of BraTS cases, or a table of features.")
+        # The defaults pass, as stored and shipped configs spell them out.
+        are_chosen = self.folds != GradeData.folds or self.repeats not in (1, GradeData.repeats)
+        if self.split == "sites" and are_chosen:
+            raise FibonetError(
+                "`data.split sites` tests each site once. Leave out data.folds and data.repeats."
+            )
         # For its limits.
         SplitPlan(seed=self.split_seed, folds=self.folds, repeats=self.repeats)
 

@@ -67,7 +67,7 @@ class SweepConfig:
         if self.shared.is_series or self.shared.values.ckpt_path:
             raise FibonetError(
                 "A sweep's trials start afresh on one split, so that none is chosen on another's test set. "
-                "Leave out data.folds, data.repeats and ckpt_path."
+                "Leave out data.folds, data.repeats and ckpt_path. With `data.split sites`, set data.fold."
             )
         if not self.shared.values.data.val_fraction:
             raise FibonetError("A sweep chooses on validation scans. Set data.val_fraction above 0.")

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import numpy as np
@@ -23,6 +23,7 @@ from tqdm import tqdm
 
 from fibonet.data.grouping.similarity import Indices
 from fibonet.data.splitting.drawing import deal_folds
+from fibonet.data.splitting.sites import SiteFolds
 from fibonet.ensembles.base import Matrix, ScoringClassifier, row_blocks
 from fibonet.ensembles.el_apmc import ELAPMC
 from fibonet.errors import FibonetError
@@ -36,13 +37,28 @@ _NEIGHBOURS = 10
 _LEAST_LOSS = 1e-10
 
 
+class Fold(NamedTuple):
+    """Rows of the cases."""
+
+    train: Indices
+    test: Indices
+
+
+def draw_site_folds(sites: SiteFolds) -> dict[RepeatAndFold, Fold]:
+    folds = {}
+    for number, site in enumerate(sites.held_out, start=1):
+        parts = np.array(sites.parts(site))
+        folds[1, number] = Fold(np.flatnonzero(parts == "train"), np.flatnonzero(parts == "test"))
+    return folds
+
+
 def draw_folds(
     grades: Sequence[str], groups: Sequence[int], folds: int, repeats: int, seed: int
-) -> dict[RepeatAndFold, Indices]:
-    """The test rows of each fold. Each repeat takes the next seed."""
+) -> dict[RepeatAndFold, Fold]:
+    """Each repeat takes the next seed."""
     if len(set(groups)) < folds:
         raise FibonetError(f"There are only {len(set(groups))} patients. Lower data.folds.")
-    tested = {}
+    drawn = {}
     for repeat in range(repeats):
         dealt = np.array(deal_folds(grades, groups, folds, (seed + repeat) % 2**32))
         for fold in np.unique(dealt).tolist():
@@ -50,21 +66,21 @@ def draw_folds(
                 raise FibonetError(
                     f"The grade {min(untrained)} has too few patients. Each grade needs two or more."
                 )
-            tested[repeat + 1, fold] = np.flatnonzero(dealt == fold)
-    return tested
+            drawn[repeat + 1, fold] = Fold(np.flatnonzero(dealt != fold), np.flatnonzero(dealt == fold))
+    return drawn
 
 
 def contest(
     el_apmc: ELAPMC,
     features: Matrix,
     targets: Indices,
-    folds: Mapping[RepeatAndFold, Indices],
+    folds: Mapping[RepeatAndFold, Fold],
     with_rivals: bool,
 ) -> dict[str, dict[RepeatAndFold, Probabilities]]:
     """Each classifier's answers on each fold. Only EL-APMC's are probabilities; the others' are 0 or 1."""
     # Processes, because small fits spend their time in Python.
     jobs = min(joblib.cpu_count(), len(folds)) if with_rivals else 1
-    tasks = (joblib.delayed(_fold)(el_apmc, features, targets, rows, with_rivals) for rows in folds.values())
+    tasks = (joblib.delayed(_fold)(el_apmc, features, targets, fold, with_rivals) for fold in folds.values())
     results = list(
         tqdm(
             joblib.Parallel(jobs, return_as="generator")(tasks),
@@ -197,10 +213,10 @@ class RUSBoost(ScoringClassifier):
 
 
 def _fold(
-    el_apmc: Any, features: Matrix, targets: Indices, rows: Indices, with_rivals: bool
+    el_apmc: Any, features: Matrix, targets: Indices, fold: Fold, with_rivals: bool
 ) -> dict[str, Probabilities]:
     """A rival that cannot be fitted to so few cases is left out."""
-    train = np.delete(features, rows, axis=0), np.delete(targets, rows)
+    train, rows = (features[fold.train], targets[fold.train]), fold.test
     answers = {GRADER: clone(el_apmc).fit(*train).predict_proba(features[rows]).astype(np.float32)}
     others = rivals(features.shape[1], len(train[1]), el_apmc.random_state) if with_rivals else {}
     with warnings.catch_warnings(action="ignore"):

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from fibonet.data.grouping.fingerprints import content_digest
+from fibonet.data.manifests.manifest import folded
 from fibonet.ensembles.storing import load_model, save_model
 from fibonet.evaluation.results import Result
 from fibonet.grading.cases import Cases, load_cases
@@ -29,20 +30,23 @@ class GradePredictor(Predictor):
         convention: Of the training volumes' labels; None for a table. It says nothing of other volumes.
         has_four_regions: Whether the training cases tell non-enhancing tumour from necrosis.
         digests: Hashes of the training cases' features, names and patients.
+        site_pattern: The run's, which other cases may follow too.
     """
 
     model: Any
     convention: ConventionKey | None
     has_four_regions: bool
     digests: list[str]
+    site_pattern: str | None = None
 
     @classmethod
-    def fitted(cls, model: Any, cases: Cases) -> GradePredictor:
+    def fitted(cls, model: Any, cases: Cases, site_pattern: str | None = None) -> GradePredictor:
         return cls(
             model.fit(cases.features, cases.grades),
             cases.convention,
             cases.has_four_regions,
             sorted(set().union(*_marks(cases))),
+            site_pattern,
         )
 
     @property
@@ -76,19 +80,21 @@ class GradePredictor(Predictor):
             "convention": self.convention,
             "has_four_regions": self.has_four_regions,
             "digests": self.digests,
+            "site_pattern": self.site_pattern,
         }
         save_model(folder, description, self.model)
 
     @classmethod
     def load(cls, folder: Path, description: dict[str, Any], accelerator: str) -> Self:
         model = load_model(folder)
-        return cls(model, description["convention"], description["has_four_regions"], description["digests"])
+        learnt = description["convention"], description["has_four_regions"], description["digests"]
+        return cls(model, *learnt, description.get("site_pattern"))
 
 
 def _marks(cases: Cases) -> list[set[str]]:
     """Each case's hashes. Its name counts beside its patient, as only one of two tables may have patients."""
     return [
-        {digest, _patient_digest(patient), _patient_digest(patient_of(name))}
+        {digest, _patient_digest(folded(patient)), _patient_digest(patient_of(name))}
         for digest, patient, name in zip(cases.digests, cases.patients, cases.names, strict=True)
     ]
 

@@ -1,6 +1,7 @@
 """Cases as scored sets, and `test` on a run of `grade`."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,10 @@ if TYPE_CHECKING:
 def case_scored_set(
     cases: Cases, rows: Iterable[int], classes: list[str], probabilities: Probabilities
 ) -> ScoredSet:
-    items = [Item(int(row), cases.groups[row], cases.digests[row]) for row in rows]
+    items = [
+        Item(int(row), cases.groups[row], cases.digests[row], cases.patients[row], site=cases.sites[row])
+        for row in rows
+    ]
     names, grades = ([column[item.row] for item in items] for column in (cases.names, cases.grades))
     return ScoredSet(items, Predictions(names, grades, classes, probabilities), {})
 
@@ -39,13 +43,11 @@ def reading_notes(cases: Cases) -> list[str]:
     return notes
 
 
-def save_case_split(run: RunFolder, cases: Cases) -> None:
-    """Every case is tested in some fold."""
-    write_table(
-        run.split,
-        splits.COLUMNS,
-        zip(cases.names, cases.grades, cases.groups, ["test"] * len(cases.names), strict=True),
-    )
+def save_case_split(run: RunFolder, cases: Cases, tested: Iterable[int], trained: Iterable[int] = ()) -> None:
+    """A case's part is the most held-out one that it has in any fold."""
+    part_of = dict.fromkeys(trained, "train") | dict.fromkeys(tested, "test")
+    parts = [part_of.get(row, "excluded") for row in range(len(cases.names))]
+    write_table(run.split, splits.COLUMNS, zip(cases.names, cases.grades, cases.groups, parts, strict=True))
 
 
 def score_cases(predictor: GradePredictor, request: ScoreRequest) -> Result:
@@ -64,12 +66,17 @@ def score_cases(predictor: GradePredictor, request: ScoreRequest) -> Result:
     if not request.root:
         if request.class_map:
             raise FibonetError("data.class_map is for other data. Leave it out, or give --data.root.")
-        if part == "val" or output or not run.finished:
+        if part == "val" or output or request.site_pattern or not run.finished:
             raise FibonetError(
                 f"{run.path} has only out-of-fold test scores. Give other cases as --data.root."
             )
         return Result(run.read_metrics(), Predictions.load(run.predictions), run.path)
     cases, split, notes = _new_cases(predictor, Path(request.root).expanduser(), request.class_map or {})
+    cases = cases.with_sites(request.site_pattern)
+    if not any(cases.sites):
+        # Other cases need not follow the run's pattern.
+        with suppress(FibonetError):
+            cases = cases.with_sites(predictor.site_pattern)
     scored_set = case_scored_set(
         cases, range(len(cases.names)), predictor.classes, predictor.predict_cases(cases)
     )
@@ -83,7 +90,7 @@ def score_cases(predictor: GradePredictor, request: ScoreRequest) -> Result:
         metrics["facts"] = run.read_metrics().get("facts", {})
     if not output:
         return Result(metrics, scored_set.predictions, None)
-    save_case_split(output, cases)
+    save_case_split(output, cases, scored_set.rows)
     return save_result(output, metrics, scored_set)
 
 

@@ -66,7 +66,7 @@ def require_single_split(file: str | None) -> None:
     if file and (series := RunFolder(Path(file).parent)).members:
         raise FibonetError(
             f"{file} belongs to a series, which has a split for each run. Give a run's own split.csv, "
-            f"or the data.folds, data.repeats and data.split_seed of {series.config}."
+            f"or the data.split, data.folds, data.repeats and data.split_seed of {series.config}."
         )
 
 

@@ -3,31 +3,40 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fibonet.config.grade import GradeConfig
+from fibonet.config.grade import GradeConfig, GradeData
 from fibonet.config.parser import config_flags
 from fibonet.data.grouping.fingerprints import identity
-from fibonet.data.grouping.similarity import Indices
 from fibonet.data.manifests.class_names import positive_class
+from fibonet.data.manifests.summary import describe_sites
+from fibonet.data.splitting.sites import POOLED_SITES, SiteFolds, describe_site_folds
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation import figures
 from fibonet.evaluation.results import Result, save_result
 from fibonet.evaluation.scoring import ScoredSet, score
 from fibonet.evaluation.wording import RATES
 from fibonet.grading.cases import Cases, load_cases
-from fibonet.grading.contest import GRADER, LARGEST, contest, draw_folds, rank_classifiers, rivals
+from fibonet.grading.contest import (
+    GRADER,
+    LARGEST,
+    Fold,
+    contest,
+    draw_folds,
+    draw_site_folds,
+    rank_classifiers,
+    rivals,
+)
 from fibonet.grading.predictor import GradePredictor
 from fibonet.grading.scoring import case_scored_set, reading_notes, save_case_split
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.storage import PathLike, require_outside
-from fibonet.tables import write_table
+from fibonet.tables import one_line, write_table
 
 log = logging.getLogger(__name__)
 
@@ -51,22 +60,24 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
     run.require_unused()
     require_outside(run.path, data.root)
     grades_file = Path(data.grades) if data.grades else None
-    cases, notes = _graded(load_cases(Path(str(data.root)), data.labels, grades_file), config)
-    folds = draw_folds(cases.grades, cases.groups, data.folds, data.repeats, data.split_seed)
+    given = load_cases(Path(str(data.root)), data.labels, grades_file).with_sites(data.site_pattern)
+    cases, notes = _graded(given, config)
+    folds, split = _draw(cases, data)
     classes, targets = np.unique(cases.grades, return_inverse=True)
-    split = _split_summary(cases, folds, config)
     log.info(
         "Cases: %s; %s",
         some(f"{n} {name}" for name, n in Counter(cases.grades).items()),
         split["description"],
     )
+    if any(cases.sites):
+        log.info("%s", one_line(describe_sites(cases.sites, "cases")))
 
     answers = contest(config.model, cases.features, targets, folds, config.values.rivals)
     scored_sets = {
         name: ScoredSet.pooled(
             {
-                place: case_scored_set(cases, rows, classes.tolist(), by_fold[place])
-                for place, rows in folds.items()
+                place: case_scored_set(cases, fold.test, classes.tolist(), by_fold[place])
+                for place, fold in folds.items()
             }
         )
         for name, by_fold in answers.items()
@@ -83,10 +94,10 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
         GRADER,
         positive,
     )
-    predictor = GradePredictor.fitted(config.model, cases)
+    predictor = GradePredictor.fitted(config.model, cases, data.site_pattern)
 
     run.write_config(config.to_yaml())
-    save_case_split(run, cases)
+    save_case_split(run, cases, scored_set.rows, (row for fold in folds.values() for row in fold.train))
     predictor.save(run.model)
     write_table(run.ranking, list(ranking[0]), (list(row.values()) for row in ranking))
     with figures.house_style():
@@ -123,17 +134,26 @@ def _graded(cases: Cases, config: GradeConfig) -> tuple[Cases, list[str]]:
     return cases.only(rows), reading_notes(cases)
 
 
-def _split_summary(
-    cases: Cases, folds: Mapping[RepeatAndFold, Indices], config: GradeConfig
-) -> dict[str, Any]:
-    digests, data = cases.digests, config.data
+def _draw(cases: Cases, data: GradeData) -> tuple[dict[RepeatAndFold, Fold], dict[str, Any]]:
+    """The folds, and the entry `split` of `metrics.json`."""
+    if data.split == "sites":
+        sites = SiteFolds(Path(str(data.root)), cases.grades, cases.groups, cases.sites)
+        folds, design = draw_site_folds(sites), describe_site_folds(sites.held_out)
+        caveats = [POOLED_SITES, *sites.notes] if len(folds) > 1 else sites.notes
+        if unknown := [name for name, site in zip(cases.names, cases.sites, strict=True) if not site]:
+            caveats.append(
+                f"No fold uses the {len(unknown)} cases whose site is not known: {some(unknown, 3)}."
+            )
+    else:
+        folds = draw_folds(cases.grades, cases.groups, data.folds, data.repeats, data.split_seed)
+        design, caveats = f"{data.repeats} × {data.folds} stratified folds", []
     rarest, count = Counter(cases.grades).most_common()[-1]
-    caveats = []
     if count < _FEW_CASES:
         caveats.append(f"With only {count} {rarest} cases, the ranking is mostly chance.")
-    return {
-        "kind": "grouped",
-        "description": f"{data.repeats} × {data.folds} stratified folds, each patient kept together",
-        "identity": identity(f"{place}:{digests[row]}" for place, rows in folds.items() for row in rows),
+    tested = (f"{place}:{cases.digests[row]}" for place, fold in folds.items() for row in fold.test)
+    return folds, {
+        "kind": data.split,
+        "description": f"{design}, each patient kept together",
+        "identity": identity(tested),
         "caveats": caveats,
     }

@@ -20,6 +20,7 @@ def validate(
     accelerator: str = "auto",
     table: PathLike | None = None,
     label_column: str | None = None,
+    site_pattern: str | None = None,
 ) -> Result:
     """Score a run folder or checkpoint on its validation set, or on the data at `root`."""
     return _score(
@@ -33,6 +34,7 @@ def validate(
         accelerator,
         table,
         label_column,
+        site_pattern,
     )
 
 
@@ -46,6 +48,7 @@ def test(
     accelerator: str = "auto",
     table: PathLike | None = None,
     label_column: str | None = None,
+    site_pattern: str | None = None,
 ) -> Result:
     """Score a run folder or checkpoint on its test set, or on the data at `root`."""
     return _score(
@@ -59,6 +62,7 @@ def test(
         accelerator,
         table,
         label_column,
+        site_pattern,
     )
 
 
@@ -76,6 +80,7 @@ def _score(
     accelerator: str,
     table: PathLike | None,
     label_column: str | None,
+    site_pattern: str | None,
 ) -> Result:
     target = RunFolder(Path(output).expanduser()) if output else None
     if target:
@@ -83,6 +88,15 @@ def _score(
         require_outside(target.path, root)
     path = Path(run).expanduser()
     request = ScoreRequest(
-        part, path, root, target, class_map, patient_pattern, patient_folders, table, label_column
+        part,
+        path,
+        root,
+        target,
+        class_map,
+        patient_pattern,
+        patient_folders,
+        table,
+        label_column,
+        site_pattern,
     )
     return load_predictor(path, accelerator).score(request)

@@ -22,6 +22,7 @@ from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_mentio
 from fibonet.data.manifests.mask_search import find_masks, paired
 from fibonet.data.manifests.masks import unused_masks_notes
 from fibonet.data.manifests.repeats import without_repeats
+from fibonet.data.manifests.sites import site_column, tidy_sites
 from fibonet.data.manifests.table import parse_split, relative
 from fibonet.data.manifests.words import says_diagnosis, says_person
 from fibonet.data.preprocessing import VERSION
@@ -107,6 +108,7 @@ class LabelTable:
         # A `mask` of 0 and 1 says whether there is a tumour.
         if all(cell.isdecimal() for cell in others.get(roles["mask"] or "", ())):
             roles["mask"] = None
+        roles["site"] = site_column(others)
         return roles | {"patient": roles["patient"] or (self.key if self.is_of_patients else None)}
 
     @cached_property
@@ -136,6 +138,14 @@ class LabelTable:
         patients = self.by_path(spelt_alike(list(map(given, self.columns[column]))))
         return patients, f"the column {column!r} of {self.name}" if patients else ""
 
+    def with_sites(self, scans: Sequence[Scan]) -> list[Scan]:
+        """A scan gets none if its rows name several, as those of a patient's visits may."""
+        if not (column := self.roles["site"]):
+            return list(scans)
+        cells = self.cells(tidy_sites(self.columns[column]))
+        sites = {path: min(found) for _, paths, found in cells if len(found) == 1 for path in paths}
+        return [replace(scan, site=sites.get(scan.path, "")) for scan in scans]
+
     def manifest(self, patient_folders: bool | None) -> Manifest:
         root, scans = self.files.root, self.files.scans
         self._require_clear()
@@ -152,6 +162,7 @@ class LabelTable:
             Scan(path, label, patients.get(path, ""), splits.get(path, ""), masks.get(path, scans[path].mask))
             for path, label in labels.items()
         ]
+        labelled = self.with_sites(labelled)
         if any(scan.split for scan in labelled):
             labelled = [replace(scan, split=scan.split or "train") for scan in labelled]
         notes = self._left_out(labels, set(masks.values())) + self.files.notes

@@ -251,7 +251,9 @@ def _follows(labels: dict[str, str], classes: dict[str, str]) -> bool:
 
 
 def _with_table(folders: Manifest, table: LabelTable) -> Manifest:
-    """The classes are the folders', but the table may know the patients."""
+    """The classes are the folders', but the table may know the patients and the sites."""
+    if table.roles["site"]:
+        folders = replace(folders, scans=table.with_sites(folders.scans))
     notes = [*folders.notes]
     if table.choices:
         notes.append(

@@ -1,4 +1,4 @@
-"""A manifest: a table whose rows give each scan's own path, with its label, patient, split and mask."""
+"""A manifest: a table whose rows give each scan's own path, with its label, patient, split, mask and site."""
 
 import os
 import posixpath
@@ -14,6 +14,7 @@ from fibonet.data.manifests.columns import (
 )
 from fibonet.data.manifests.ids import MISSING, given, spelt_alike
 from fibonet.data.manifests.manifest import Manifest, Scan, folded, split_named, tidied
+from fibonet.data.manifests.sites import site_column
 from fibonet.data.preprocessing import VERSION
 from fibonet.errors import FibonetError, some
 from fibonet.readers.files import passed_over
@@ -40,7 +41,7 @@ def read_manifest(sheet: Sheet, label_column: str | None = None, version: int = 
     if len(choices := label_choices(columns, roles.values(), label_column)) != 1:
         raise FibonetError(describe_choices(file, columns, choices, label_column))
     (choice,) = choices
-    paths, patients, splits, masks = (
+    paths, patients, splits, masks, sites = (
         columns.get(name or "", [""] * len(sheet.lines)) for name in roles.values()
     )
     require_files(sheet)
@@ -70,6 +71,7 @@ def read_manifest(sheet: Sheet, label_column: str | None = None, version: int = 
             patient=patients[row],
             split=parse_split(splits[row], file, line) if roles["split"] else "",
             mask=given(masks[row]) and relative(masks[row], file.parent),
+            site=sites[row],
         )
         if scans.setdefault(scan.path, scan) != scan:
             raise FibonetError(
@@ -114,9 +116,9 @@ def require_files(sheet: Sheet) -> None:
 
 
 def _roles(sheet: Sheet) -> dict[str, str | None]:
-    return {
-        role: column_for(role, sheet.columns, sheet.file) for role in ("path", "patient", "split", "mask")
-    }
+    roles = ("path", "patient", "split", "mask")
+    named = {role: column_for(role, sheet.columns, sheet.file) for role in roles}
+    return named | {"site": site_column(sheet.columns)}
 
 
 def _exists(sheet: Sheet, cell: str) -> bool:

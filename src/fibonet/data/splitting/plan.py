@@ -88,6 +88,11 @@ class SplitPlan:
         count = self.folds
         if self.method == "sites":
             count = len(SiteFolds.of(cohort.manifest, cohort.groups).held_out)
+            if self.fold is None and count * self.repeats > MAX_SERIES_RUNS:
+                raise FibonetError(
+                    f"{count} sites make over {MAX_SERIES_RUNS} runs. Check data.site_pattern or the `site` "
+                    "column, or lower data.repeats."
+                )
         folds = range(1, count + 1) if count and not self.fold else [self.fold]
         return {
             (repeat + 1, fold or 1): replace(self, seed=(self.seed + repeat) % 2**32, fold=fold, repeats=1)
@@ -145,10 +150,19 @@ def _without_seen(split: Split, cohort: Cohort, sketches: Sketches) -> Split:
                 f"An earlier run has seen nearly all of the {part} set. Give other data, or its own split as "
                 "--data.split_file RUN/split.csv, without data.folds."
             )
-        parts[seen & (parts == part)] = "train"
-    moved = int((parts != np.array(split.parts, object)).sum())
-    notes = [f"Moved {moved} held-out images to training, as an earlier run has seen them or a relative."]
-    return replace(split, parts=parts.tolist(), notes=split.notes + notes) if moved else split
+        # A held-out site must not be trained on.
+        parts[seen & (parts == part)] = "excluded" if (split.kind, part) == ("sites", "test") else "train"
+    changed, notes = Counter(parts[parts != np.array(split.parts, object)]), []
+    if moved := changed["train"]:
+        notes.append(
+            f"Moved {moved} held-out images to training, as an earlier run has seen them or a relative."
+        )
+    if dropped := changed["excluded"]:
+        notes.append(
+            f"Excluded {dropped} images of the site {split.tested_sites[0]}, as an earlier run has seen them "
+            "or a relative. That site is not new to the model."
+        )
+    return replace(split, parts=parts.tolist(), notes=split.notes + notes) if changed else split
 
 
 def _seen_before(cohort: Cohort, sketches: Sketches, part: str) -> NDArray[np.bool_]:

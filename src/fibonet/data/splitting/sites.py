@@ -1,5 +1,6 @@
 """Leaving one site out: which sites can be, and what may be learnt meanwhile."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,10 @@ from pathlib import Path
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.sites import in_order
 from fibonet.errors import FibonetError, some
+
+POOLED_SITES = (
+    "Another model answers for each site, so the pooled AUC can mislead. Read the scores by site too."
+)
 
 
 @dataclass(frozen=True)
@@ -27,15 +32,21 @@ class SiteFolds:
     @cached_property
     def held_out(self) -> list[str]:
         """The site of each fold."""
-        if len(names := list(self._unlearnt)) < 2:
+        if len(names := in_order(self.sites)) < 2:
             found = f"only the site {names[0]}" if names else "no sites"
             raise FibonetError(
                 f"{self.source} has {found}, and `data.split sites` needs two or more. Give the table a "
                 "`site` column, or set --data.site_pattern."
             )
-        if not (sites := [site for site, classes in self._unlearnt.items() if not classes]):
+        if unplaced := sorted(set(self.labels) - self._needed_sites.keys()):
             raise FibonetError(
-                f"{self.source}: each site has a class that no other site has, so none can be left out. "
+                f"{self.source}: no site is known for the class {some(unplaced)}. Fill in the `site` column, "
+                "or widen data.site_pattern."
+            )
+        needed = set().union(*self._needed_sites.values())
+        if not (sites := [site for site in names if site not in needed]):
+            raise FibonetError(
+                f"{self.source}: no site can be left out, as without each a class could not be learnt. "
                 "Use --data.folds in place of `--data.split sites`."
             )
         return sites
@@ -43,27 +54,43 @@ class SiteFolds:
     @property
     def notes(self) -> list[str]:
         return [
-            f"The site {site} is never held out, as no other site could teach {some(classes)}."
-            for site, classes in self._unlearnt.items()
-            if classes
+            f"The site {site} is never held out, as the class {label} could not be learnt without it."
+            for label, sites in sorted(self._needed_sites.items())
+            for site in in_order(sites)
         ]
 
     def parts(self, held_out: str) -> list[str]:
-        """A scan is excluded if it may be of the held-out site, or has a relative there."""
-        tested = {group for group, site in zip(self.groups, self.sites, strict=True) if site == held_out}
-        return [
-            "test" if site == held_out else "train" if site and group not in tested else "excluded"
-            for group, site in zip(self.groups, self.sites, strict=True)
-        ]
+        """A row is excluded if it may be of the held-out site, or has a relative there."""
+
+        def part(group: int, site: str) -> str:
+            if site == held_out:
+                return "test"
+            return "train" if site and held_out not in self._sites_of_groups[group] else "excluded"
+
+        return list(map(part, self.groups, self.sites, strict=True))
 
     @cached_property
-    def _unlearnt(self) -> dict[str, list[str]]:
-        """For each site, the classes that training would lack without it."""
-        classes = {label for label, site in zip(self.labels, self.sites, strict=True) if site}
+    def _sites_of_groups(self) -> dict[int, set[str]]:
+        sites = defaultdict(set)
+        for group, site in zip(self.groups, self.sites, strict=True):
+            if site:
+                sites[group].add(site)
+        return sites
 
-        def learnt(site: str) -> set[str]:
-            return {
-                label for label, part in zip(self.labels, self.parts(site), strict=True) if part == "train"
-            }
+    @cached_property
+    def _needed_sites(self) -> dict[str, set[str]]:
+        """For each class, the sites that all of its groups touch."""
+        needed: dict[str, set[str]] = {}
+        for label, group, site in zip(self.labels, self.groups, self.sites, strict=True):
+            if site:
+                touched = self._sites_of_groups[group]
+                needed[label] = needed.get(label, touched) & touched
+        return needed
 
-        return {site: sorted(classes - learnt(site)) for site in in_order(self.sites)}
+
+def describe_site_folds(sites: Sequence[str]) -> str:
+    """`sites` are those that are held out, in the order of their folds."""
+    if len(sites) == 1:
+        return f"the site {sites[0]} held out"
+    folds = ", ".join(f"fold {number}: {site}" for number, site in enumerate(sites, start=1))
+    return f"one site held out at a time ({folds})"

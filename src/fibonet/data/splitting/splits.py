@@ -12,6 +12,7 @@ from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.masks import is_bare_mask
 from fibonet.data.manifests.sites import in_order
 from fibonet.data.manifests.table import parse_split
+from fibonet.data.splitting.sites import POOLED_SITES, describe_site_folds
 from fibonet.errors import FibonetError, some
 from fibonet.readers.base import VERSION
 from fibonet.readers.files import passed_over
@@ -123,6 +124,8 @@ def summarise(
         identity(f"{keys[row]}:{member.parts[row]}" for row in member.rows(*PARTS)) for member in splits
     ]
 
+    sites = in_order(site for member in splits for site in member.tested_sites)
+
     caveats = []
     if split.manifest.synthetic:
         caveats.append("These are synthetic phantoms. The score says nothing about real scans.")
@@ -139,18 +142,18 @@ def summarise(
         caveats.append(f"There are no patient ids{whose}, so patients may still overlap between the sets.")
     if grouping != previews.VERSION and split.kind not in ("random", EVERY_SCAN):
         caveats.append("The groups are those of fibonet 0.3, which misses cropped or rotated copies.")
-    for missing, verb in ((untested, "test"), (unvalidated, "validate")):
+    if split.kind == "sites" and len(sites) > 1:
+        caveats.append(POOLED_SITES)
+    why_untested = "Not at a held-out site" if split.kind == "sites" else "Too few groups to test"
+    for missing, why in ((untested, why_untested), (unvalidated, "Too few groups to validate")):
         if missing:
-            names = some(english_names(missing))
-            caveats.append(f"Too few groups to {verb}, so left out of those averages: {names}.")
+            caveats.append(f"{why}, so left out of those averages: {some(english_names(missing))}.")
 
     together = "copies and slice chains" if unknown else f"copies and each of {patients} patients"
-    sites = in_order(site for member in splits for site in member.tested_sites)
-    held_out = f"the site {sites[0]} held out" if len(sites) == 1 else "one site held out at a time"
     description = {
         "grouped": f"leak-aware split, {together} kept together",
         "given": f"given test set, {together} kept apart from it",
-        "sites": f"{held_out}, {together} kept together",
+        "sites": f"{describe_site_folds(sites)}, {together} kept together",
         EVERY_SCAN: "every scan is trained on",
         "random": "random split, as in the papers",
         "file": "split from a file" + ("" if related else f", {together} kept together"),
