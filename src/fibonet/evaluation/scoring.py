@@ -17,6 +17,7 @@ from fibonet.data.manifests.class_names import positive_class
 from fibonet.data.preprocessing import VERSION, Pixels
 from fibonet.evaluation.metrics import accuracy_interval, class_score, compute_metrics, metric_intervals
 from fibonet.evaluation.patients import patient_answers, patient_scores
+from fibonet.evaluation.sites import site_scores
 from fibonet.evaluation.tumours import MaskCheck, tumour_scores
 from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 
@@ -164,6 +165,8 @@ def score(scored_set: ScoredSet) -> dict[str, Any]:
         scores["voters"] = _voter_scores(scored_set)
     if patients := patient_answers(scored_set):
         scores["patients"] = patient_scores(patients)
+    if sites := site_scores(scored_set, patients):
+        scores["sites"] = sites
     if scored_set.context:
         scores["context"] = len(set(scored_set.context.rows))
     slices = scored_set.slices

@@ -72,6 +72,7 @@ class ScoreRequest:
     patient_folders: bool | None
     table: PathLike | None = None
     label_column: str | None = None
+    site_pattern: str | None = None
 
     @property
     def names_patients(self) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fibonet.data.cohort import Cohort
 from fibonet.data.manifests.manifest import Manifest
+from fibonet.data.manifests.sites import with_sites
 from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.splits import EVERY_SCAN, save_split
@@ -89,13 +90,22 @@ def _read(data: DataRecord, request: ScoreRequest) -> Cohort:
         source = replace(source, table=os.fspath(request.table))
     if request.label_column:
         source = replace(source, label_column=request.label_column)
+    if request.site_pattern:
+        source = replace(source, site_pattern=request.site_pattern)
     if not root:
         return Cohort(source.load(), data.preprocessing)
-    has_own_ways = source.version == 1 or source.table or source.label_column or source.patient_pattern
+    has_own_ways = source.version == 1 or any(
+        (source.table, source.label_column, source.patient_pattern, source.site_pattern)
+    )
     with suppress(FibonetError):
         if has_own_ways and data.is_of(root, cohort := Cohort(source.load(), data.preprocessing)):
             return cohort
-    return Cohort(_other_data(source, request), data.preprocessing)
+    manifest = _other_data(replace(source, site_pattern=request.site_pattern), request)
+    # Other data need not follow the run's pattern, and its own sites come first.
+    if not any(scan.site for scan in manifest.scans):
+        with suppress(FibonetError):
+            manifest = with_sites(manifest, source.site_pattern)
+    return Cohort(manifest, data.preprocessing)
 
 
 def _other_data(source: Source, request: ScoreRequest) -> Manifest:

@@ -58,7 +58,8 @@ class SeriesPredictor(ScanPredictor):
     def held_out(self, part: str, cohort: Cohort) -> tuple[ScoredSet, dict[str, Any]]:
         """Each member answers for its own held-out scans, which the others may have learnt."""
         scored_sets = {place: member.held_out(part, cohort)[0] for place, member in self.members.items()}
-        series = {"runs": self._metrics["series"]["runs"], part: spread(map(score, scored_sets.values()))}
+        series = {key: value for key, value in self._metrics["series"].items() if key in ("runs", "sites")}
+        series[part] = spread(map(score, scored_sets.values()))
         return ScoredSet.pooled(scored_sets), {"split": self._metrics["split"], "series": series}
 
 
