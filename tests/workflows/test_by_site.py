@@ -66,6 +66,7 @@ def test_grading_learns_nothing_of_the_held_out_site(features, monkeypatch):
     }
     assert [row["split"] for row in rows_of("run/split.csv")] == ["test"] * 29 + ["excluded"]
     assert {row["patient"] for row in rows_of("run/patients.csv")} == set(load_cases(features).names[:29])
+    assert "patients" not in result.metrics["test"]
     assert "<b>Pau" not in Path("run/report.html").read_text()
     with pytest.raises(FibonetError, match="tests each site once"):
         fibonet.grade(data={"root": features, "split": "sites", "folds": 3})

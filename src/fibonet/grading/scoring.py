@@ -34,6 +34,16 @@ def case_scored_set(
     return ScoredSet(items, Predictions(names, grades, classes, probabilities), {})
 
 
+def case_scores(scored_set: ScoredSet) -> dict[str, Any]:
+    """Scores by patient would only repeat those by case, unless a patient has several."""
+    scores = score(scored_set) | {"unit": "cases"}
+    if (patients := scores["patients"])["count"] == scores["images"]:
+        del scores["patients"]
+    else:
+        patients["pooling"] = patients["pooling"].replace("slices", "cases")
+    return scores
+
+
 def reading_notes(cases: Cases) -> list[str]:
     notes = []
     if cases.convention:
@@ -84,7 +94,7 @@ def score_cases(predictor: GradePredictor, request: ScoreRequest) -> Result:
         "classes": predictor.classes,
         "split": split,
         "notes": notes,
-        part: score(scored_set) | {"unit": "cases"},
+        part: case_scores(scored_set),
     }
     if run.finished:
         metrics["facts"] = run.read_metrics().get("facts", {})

@@ -18,7 +18,7 @@ from fibonet.data.splitting.sites import POOLED_SITES, SiteFolds, describe_site_
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation import figures
 from fibonet.evaluation.results import Result, save_result
-from fibonet.evaluation.scoring import ScoredSet, score
+from fibonet.evaluation.scoring import ScoredSet
 from fibonet.evaluation.wording import RATES
 from fibonet.grading.cases import Cases, load_cases
 from fibonet.grading.contest import (
@@ -32,7 +32,7 @@ from fibonet.grading.contest import (
     rivals,
 )
 from fibonet.grading.predictor import GradePredictor
-from fibonet.grading.scoring import case_scored_set, reading_notes, save_case_split
+from fibonet.grading.scoring import case_scored_set, case_scores, reading_notes, save_case_split
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.storage import PathLike, require_outside
@@ -108,7 +108,7 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
         "classes": predictor.classes,
         "split": split,
         "notes": notes,
-        "test": score(scored_set) | {"unit": "cases"},
+        "test": case_scores(scored_set),
         "grading": {"positive": positive, "labels": cases.convention, "ranking": ranking},
         "training": {
             "model": f"{GRADER}; on all cases it takes the {model.f_} mean with exponent {model.exponent_:g}",
