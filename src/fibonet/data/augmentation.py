@@ -24,7 +24,8 @@ DEFAULT_AUGMENTATIONS: list[dict[str, Any]] = [
 ]
 # OpenCV's number for it. The nearest pixel would move a mask's edge against its image.
 _BILINEAR = 1
-_LACKING_SHARE = 0.1
+_LACKING_SHARE = 0.35
+_LOG_BRIGHTNESS = 0.3
 
 
 def mirrors(steps: Sequence[dict[str, Any]]) -> bool:
@@ -32,12 +33,21 @@ def mirrors(steps: Sequence[dict[str, Any]]) -> bool:
     return any(step.get("name") == "HorizontalFlip" and step.get("p") != 0 for step in steps)
 
 
-def without_some_sequences(images: Pixels, seed: int) -> Pixels:
-    """A few of the images (N, H, W, C) lose a sequence, so that a model can do without one."""
-    generator = np.random.default_rng(seed)
-    for row in np.flatnonzero(generator.random(len(images)) < _LACKING_SHARE):
-        images[row, ..., generator.integers(images.shape[3])] = 0
-        images[row] = with_stand_ins(images[row])
+def with_varied_sequences(images: Pixels, seed: int) -> Pixels:
+    """Each sequence of the images (N, H, W, C) gets its own brightness, and some images lose some sequences.
+
+    A network otherwise finds the tumour by its colour, and nothing where a scan has only one sequence.
+    """
+    generator, channels = np.random.default_rng(seed), images.shape[3]
+    levels = np.linspace(0, 1, 256)
+    for image in images:
+        for channel in range(channels):
+            gain, gamma = np.exp(generator.uniform(-_LOG_BRIGHTNESS, _LOG_BRIGHTNESS, 2))
+            table = np.rint(255 * (gain * levels**gamma).clip(max=1)).astype(np.uint8)
+            image[..., channel] = table[image[..., channel]]
+        if generator.random() < _LACKING_SHARE:
+            image[..., generator.permutation(channels)[: generator.integers(1, channels)]] = 0
+            image[:] = with_stand_ins(image)
     return images
 
 

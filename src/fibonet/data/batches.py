@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import Dataset, DistributedSampler
 
-from fibonet.data.augmentation import Augmentation, without_some_sequences
+from fibonet.data.augmentation import Augmentation, with_varied_sequences
 from fibonet.data.cohort import CachedScans
 from fibonet.data.tumour_masks import FramedMasks
 
@@ -66,7 +66,7 @@ class ScanBatches(Dataset[Batch]):
         elif self.augmentation:
             images = self.augmentation(images, order.seed)
         if self.augmentation and images.ndim == 4:
-            images = without_some_sequences(images, order.seed)
+            images = with_varied_sequences(images, order.seed)
         if self.teacher:
             places = self.teacher.rows.searchsorted(order.rows)
             further["teacher_features"] = self.teacher.features[places]
