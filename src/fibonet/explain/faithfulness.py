@@ -71,4 +71,6 @@ def moved_at_random(region: Mask, image: Pixels) -> Mask:
 
 
 def _head(image: Pixels) -> Mask:
-    return np.asarray(ndimage.binary_fill_holes(ndimage.gaussian_filter(image, 1) > _TISSUE))
+    # The median, as the air is grey in some sequences.
+    grey = np.median(np.atleast_3d(image), axis=2).astype(np.uint8)
+    return np.asarray(ndimage.binary_fill_holes(ndimage.gaussian_filter(grey, 1) > _TISSUE))

@@ -1,6 +1,7 @@
 """One scan with a heat map, or with outlines, laid over it."""
 
 import difflib
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib import colormaps
@@ -21,6 +22,7 @@ NOTHING_FOUND = "No tumour found"
 _LINE_WIDTH = 1 / 120
 _LETTER_HEIGHT = 1 / 30
 _LEAST_LINE_PIXELS = 1.3
+_LEAST_LETTER_PIXELS = 11
 _MOST_OPACITY = 0.6
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
 _USUAL_COLORMAPS = (DEFAULT_COLORMAP, "viridis", "inferno", "magma", "jet")
@@ -75,7 +77,12 @@ def outlined_with_legend(scan: Pixels, true: Mask | None, found: Mask | None) ->
     legend = outline_legend(true is not None, found is not None)
     if found is not None and not found.any():
         legend[NOTHING_FOUND] = legend.pop(FOUND_OUTLINE)
-    height = round(_LETTER_HEIGHT * max(picture.size))
+    return with_legend(picture, legend)
+
+
+def with_legend(picture: Image.Image, legend: Mapping[str, str]) -> Image.Image:
+    """Writes each name in its colour, in the top left corner."""
+    height = max(_LEAST_LETTER_PIXELS, round(_LETTER_HEIGHT * max(picture.size)))
     pen = ImageDraw.Draw(picture)
     for line, (name, colour) in enumerate(legend.items()):
         place = height / 2, height / 2 + 1.25 * height * line

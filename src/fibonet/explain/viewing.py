@@ -1,18 +1,20 @@
 """Scan files through several networks at once, with each map put back on the original."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
 
 import numpy as np
 
+from fibonet.data.channels import COLOURS
 from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.data.outlines import Outline, TumourMap, placed
-from fibonet.data.preprocessing import Box, Pixels, Preprocessing, picture
+from fibonet.data.preprocessing import Box, Pixels, Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.explain.faithfulness import Falls, falls
 from fibonet.explain.heat import Explainer, HeatMap
+from fibonet.explain.pictures import ScanPicture
 from fibonet.readers.reading import Reader
 from fibonet.runs.predictions import Probabilities
 
@@ -63,21 +65,35 @@ class Viewing:
         self.blanking = blanking
         self.viewers = viewers
         kinds = {viewer.preprocessing for viewer in viewers}
+        sequences = _sequences_of(kinds)
 
-        def prepare(content: bytes) -> tuple[Pixels, dict[Preprocessing, tuple[Pixels, Box]]]:
-            return picture(content, longest), {kind: kind.image_and_box(content) for kind in kinds}
+        def prepare(content: bytes) -> tuple[ScanPicture, dict[Preprocessing, tuple[Pixels, Box]]]:
+            picture = ScanPicture.of_file(content, sequences, longest)
+            return picture, {kind: kind.image_and_box(content) for kind in kinds}
 
         _require_read_alike(files, {kind.version for kind in kinds})
         self.reader = Reader(files, prepare, "Explaining", viewers[0].preprocessing.version)
 
-    def __iter__(self) -> Iterator[tuple[int, Pixels, list[View]]]:
+    def __iter__(self) -> Iterator[tuple[int, ScanPicture, list[View]]]:
         for batch in batched(self.reader, _SCANS_AT_ONCE, strict=False):
             by_viewer = [
                 _views(viewer, [inputs[viewer.preprocessing] for _, (_, inputs) in batch], self.blanking)
                 for viewer in self.viewers
             ]
-            for (index, (scan, _)), *views in zip(batch, *by_viewer, strict=True):
-                yield index, scan, views
+            for (index, (picture, _)), *views in zip(batch, *by_viewer, strict=True):
+                yield index, picture, views
+
+
+def _sequences_of(kinds: Collection[Preprocessing]) -> tuple[str, ...]:
+    """All that any of the networks reads. Only colours are picked by name; a stack is read by its order."""
+    lists = {kind.sequences for kind in kinds} - {()}
+    names = {name for sequences in lists for name in sequences}
+    if names <= set(COLOURS):
+        return tuple(colour for colour in COLOURS if colour in names)
+    if len(lists) > 1:
+        read = " and ".join(",".join(sequences) for sequences in sorted(lists))
+        raise FibonetError(f"The runs read different sequences: {read}. Explain them one at a time.")
+    return lists.pop()
 
 
 def _require_read_alike(files: Sequence[Path], versions: set[int]) -> None:

@@ -14,10 +14,11 @@ from fibonet.data.outlines import Outline, framed, placed
 from fibonet.data.preprocessing import Box
 from fibonet.data.tumour_masks import read_masks
 from fibonet.errors import FibonetError
-from fibonet.explain.figures import strip
+from fibonet.explain.figures import sequence_strips, strip
 from fibonet.explain.heat import Explainer
 from fibonet.explain.methods import DEFAULT_METHOD, METHODS, method_named
 from fibonet.explain.overlays import enlarged, outlined, overlay
+from fibonet.explain.pictures import ScanPicture
 from fibonet.models.architecture import as_input
 from fibonet.models.grids import NoGrid
 from fibonet.models.locator import LocatingNet
@@ -87,6 +88,8 @@ class GradCAMCallback(Callback):
             return
         rows = _followed_rows(data, self.scans)
         self.images, self.targets = data.scans.images(rows), data.targets[rows].tolist()
+        self._pictures = [ScanPicture.of_image(image, data.preprocessing.sequences) for image in self.images]
+        self._backdrops = [enlarged(picture.backdrop, _TILE) for picture in self._pictures]
         names = english_names(data.record.classes)
         self.labels = [names[target] for target in self.targets]
         # Not `data.masks`, which may hold a finder's guesses.
@@ -110,16 +113,16 @@ class GradCAMCallback(Callback):
             explainer = self._explainer(pl_module)
             maps = explainer.explain(self.images, self.targets)
             outlines = self._outlines(explainer.network)
-        scans = [enlarged(image, _TILE) for image in self.images]
         overlays = [
-            overlay(scan, placed(heat, Box(), scan.shape)) for scan, heat in zip(scans, maps, strict=True)
+            overlay(scan, placed(heat, Box(), scan.shape))
+            for scan, heat in zip(self._backdrops, maps, strict=True)
         ]
         save_heat(
             self._run,
             epoch,
             self.labels,
             f"{METHODS[explainer.method]} at {explainer.layer}",
-            strip([Image.fromarray(scan) for scan in scans], _TILE),
+            sequence_strips(self._pictures, _TILE),
             strip(overlays, _TILE),
             outlines,
         )
@@ -130,11 +133,11 @@ class GradCAMCallback(Callback):
         if not isinstance(network, LocatingNet):
             return None
         device, pictures = next(network.parameters()).device, []
-        for image, true in zip(self.images, self._true_masks, strict=True):
+        for image, backdrop, true in zip(self.images, self._backdrops, self._true_masks, strict=True):
             with torch.no_grad():
                 _, logits = network.locate(as_input(torch.from_numpy(image[None]).to(device)))
             found = Outline(logits[0].sigmoid().cpu().numpy()).mask_on((_TILE, _TILE))
-            pictures.append(outlined(enlarged(image, _TILE), true, found))
+            pictures.append(outlined(backdrop, true, found))
         return strip(pictures, _TILE)
 
     def _explainer(self, module: LightningModule) -> Explainer:

@@ -157,8 +157,8 @@ def _explain(
     """Each scan's rows, and the centre guess's rows for the scans that are scored on their masks."""
     rows: dict[Subject, list[Row]] = {}
     centre = []
-    for index, scan, views in viewing:
-        subject, true = subjects[index], None
+    for index, picture, views in viewing:
+        subject, scan, true = subjects[index], picture.backdrop, None
         try:
             true = subject.tumour(scan.shape, viewing.reader.version)
         except UnreadableImage as error:
