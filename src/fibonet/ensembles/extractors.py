@@ -17,19 +17,23 @@ from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.groups import varied
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.manifests.catalogue import english_names
+from fibonet.data.manifests.manifest import Manifest, Scan
 from fibonet.data.preprocessing import DEFAULT_SIZE, Preprocessing
 from fibonet.data.record import BY_FINDER
+from fibonet.data.sequences import kept_sequences, sequence_names
 from fibonet.ensembles.search import FamilyRule, family_of
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation.figures import Panel, house_style, save_figure, sheet
+from fibonet.explain.pictures import ScanPicture
 from fibonet.features.embedding import NetworkExtractor
-from fibonet.features.extractor import Extractor, extract, read_scans
+from fibonet.features.extractor import Extractor, extract, read_scans, sequence_notes_for
 from fibonet.features.regions import RegionExtractor, TsallisRegions
 from fibonet.inference.loading import load_network
 from fibonet.models import Backbone
 from fibonet.models.architecture import Architecture
 from fibonet.models.finder import Finder, learnt_sketches
 from fibonet.models.hardware import has_native_bf16, pick_device
+from fibonet.readers.base import VERSION
 from fibonet.readers.reading import read_slice
 from fibonet.runs.folder import RunFolder, short_names
 from fibonet.storage import PathLike
@@ -55,6 +59,8 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         weights_file: For a name, its pretrained weights as a local file.
         accelerator: auto, cpu, gpu, cuda:N or mps.
         bf16: Extract in bf16. By default where the hardware has it.
+        sequences: The channels to keep, as in `data.sequences`. Each gets a vector, and these are joined. By
+            default, red, green and blue where they differ in the scans that `fit` is given.
 
     Attributes:
         extractor_: The loaded network with its preprocessing.
@@ -71,6 +77,7 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         weights_file: PathLike | None = None,
         accelerator: str = "auto",
         bf16: bool | None = None,
+        sequences: Sequence[str] | str | None = None,
     ) -> None:
         self.network = network
         self.image_size = image_size
@@ -79,22 +86,28 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         self.weights_file = weights_file
         self.accelerator = accelerator
         self.bf16 = bf16
+        self.sequences = sequences
 
     def fit(self, X: Any = None, y: Any = None) -> FeatureExtractor:
-        """Loads the network. Nothing is learnt from the scans."""
+        """Loads the network. The scans tell only whether their channels are sequences."""
         device = pick_device(self.accelerator)
         bf16 = has_native_bf16(device) if self.bf16 is None else self.bf16
         if isinstance(self.network, os.PathLike) or (isinstance(self.network, str) and _is_run(self.network)):
             self._load_run(Path(self.network), device, bf16)
         else:
-            self._load_architecture(self._architecture(), device, bf16)
+            self._load_architecture(self._architecture(), self._sequences_of(X), device, bf16)
         return self
 
     def transform(self, X: Iterable[PathLike]) -> Vectors:
         """`X` is a list or a column of files. Without `fit`, each call loads the network."""
         files = _as_files(X)
-        extractor = (self if hasattr(self, "extractor_") else clone(self).fit()).extractor_
+        extractor = (self if hasattr(self, "extractor_") else clone(self).fit(files)).extractor_
         return extract(extractor, read_scans(files, extractor.preprocessing.version))
+
+    def fit_transform(self, X: Iterable[PathLike], y: Any = None) -> Vectors:
+        # Both steps read `X`, which may be an iterator.
+        files = _as_files(X)
+        return self.fit(files).transform(files)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -103,10 +116,10 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         return tags
 
     def _load_run(self, run: Path, device: torch.device, bf16: bool) -> None:
-        if self.image_size or self.crop or self.weights_file or not self.pretrained:
+        if self.image_size or self.crop or self.sequences or self.weights_file or not self.pretrained:
             raise FibonetError(
                 f"The run {run} brings its own weights and preprocessing. "
-                "Leave out image_size, crop, pretrained and weights_file."
+                "Leave out image_size, crop, sequences, pretrained and weights_file."
             )
         checkpoint = load_network(run, "cpu").checkpoint
         self.extractor_ = NetworkExtractor(
@@ -114,16 +127,25 @@ class FeatureExtractor(TransformerMixin, BaseEstimator):
         )
         self.seen_ = dict(checkpoint.data.sketches)
 
-    def _load_architecture(self, architecture: Architecture, device: torch.device, bf16: bool) -> None:
+    def _load_architecture(
+        self, architecture: Architecture, sequences: tuple[str, ...], device: torch.device, bf16: bool
+    ) -> None:
         name, crop = type(architecture).__name__, self.crop
         if isinstance(architecture, Finder):
             name, crop = FINDER, True
         if isinstance(architecture, Backbone):
             name = architecture.name if architecture.pretrained else f"{architecture.name} (random)"
         size = self.image_size or architecture.default_size or DEFAULT_SIZE
-        preprocessing = Preprocessing(size, crop=crop)
-        self.extractor_ = NetworkExtractor(name, architecture, preprocessing, device, bf16)
+        preprocessing = Preprocessing(size, crop=crop, sequences=sequences)
+        self.extractor_ = NetworkExtractor(name, architecture, preprocessing, device, bf16, is_grey=True)
         self.seen_ = {BY_FINDER: learnt_sketches()} if isinstance(architecture, Finder) else {}
+
+    def _sequences_of(self, X: Iterable[PathLike] | None) -> tuple[str, ...]:
+        wanted = sequence_names(self.sequences)
+        if X is None and not wanted:
+            return ()
+        scans = [] if wanted else [Scan(str(file), "") for file in _as_files(X)]
+        return kept_sequences(Manifest(Path(), scans), wanted, VERSION).names
 
     def _architecture(self) -> Architecture:
         network = Finder() if self.network == FINDER else self.network
@@ -178,16 +200,16 @@ class ExtractorSpec:
         defaults = ExtractorSpec()
         return {key: value for key, value in vars(self).items() if value != getattr(defaults, key)}
 
-    def transformer(self, size: int | None, crop: bool) -> FeatureExtractor:
-        """`size` and `crop` are those of the config's `data`, which a run ignores."""
+    def transformer(self, size: int | None, crop: bool, sequences: Sequence[str]) -> FeatureExtractor:
+        """`size`, `crop` and `sequences` are those of the config's `data`, which a run ignores."""
         if self.run:
             return FeatureExtractor(Path(self.run))
         if self.name == FINDER:
             options: dict[str, Any] = {"pretrained": self.pretrained, "weights_file": self.weights_file}
-            return FeatureExtractor(Finder(), image_size=self.image_size, **options)
+            return FeatureExtractor(Finder(), image_size=self.image_size, sequences=sequences, **options)
         # Not as a string, which could be taken for a run.
         backbone = Backbone(str(self.name), self.pretrained, weights_file=self.weights_file)
-        return FeatureExtractor(backbone, image_size=self.image_size or size, crop=crop)
+        return FeatureExtractor(backbone, image_size=self.image_size or size, crop=crop, sequences=sequences)
 
 
 @dataclass
@@ -227,6 +249,7 @@ class Extractors:
     by_name: dict[str, Extractor] = field(default_factory=dict)
     families: dict[str, str] = field(default_factory=dict)
     seen: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def rest(self, extractor: Extractor) -> None:
         """Many would not fit in memory together, and loading one again is quick beside using it."""
@@ -234,8 +257,11 @@ class Extractors:
             extractor.release()
 
 
-def region_extractors(settings: RegionSettings, size: int | None, crop: bool) -> Extractors:
-    extractor = RegionExtractor(settings.transformer, Preprocessing(size or _REGION_IMAGE_SIZE, crop=crop))
+def region_extractors(
+    settings: RegionSettings, size: int | None, crop: bool, sequences: tuple[str, ...]
+) -> Extractors:
+    preprocessing = Preprocessing(size or _REGION_IMAGE_SIZE, crop=crop, sequences=sequences)
+    extractor = RegionExtractor(settings.transformer, preprocessing)
     return Extractors({extractor.name: extractor})
 
 
@@ -243,6 +269,7 @@ def network_extractors(
     specs: Sequence[ExtractorSpec],
     size: int | None,
     crop: bool,
+    sequences: tuple[str, ...],
     rule: FamilyRule,
     device: torch.device,
     bf16: bool,
@@ -255,7 +282,12 @@ def network_extractors(
     loaded, problems = Extractors(), []
     for spec in dict.fromkeys(specs):
         try:
-            fitted = spec.transformer(size, crop).set_params(accelerator=str(device), bf16=bf16).fit()
+            fitted = (
+                spec.transformer(size, crop, sequences).set_params(accelerator=str(device), bf16=bf16).fit()
+            )
+            if spec.run:
+                own = fitted.extractor_.preprocessing.sequences
+                loaded.notes += sequence_notes_for(f"The run {Path(spec.run).name}", own, sequences)
         except FibonetError as error:
             problems.append(str(error))
             continue
@@ -283,12 +315,16 @@ def draw_regions(
     for scan in (scans[index] for index in varied([scan.label for scan in scans], _SCANS)):
         content = read_slice(cohort.manifest.folder / scan.path, cohort.preprocessing.version)
         image = extractor.preprocessing.image(content)
-        regions = extractor.embed(image[None]).reshape(len(image) // 2, -1)
-        colours = Image.fromarray(colormaps["viridis"]((regions - 1) / (regions.max() - 1 or 1), bytes=True))
-        enlarged = colours.resize(image.shape, Image.Resampling.NEAREST)
-        sets.append(
-            [Panel(Image.fromarray(image), english_names([scan.label])), Panel(enlarged, ["Regions"])]
-        )
+        picture = ScanPicture.of_image(image, extractor.preprocessing.sequences)
+        maps = extractor.embed(image[None]).reshape(len(picture.planes), len(image) // 2, -1)
+        panels = []
+        for (plane, caption), regions in zip(
+            picture.captioned(english_names([scan.label])), maps, strict=True
+        ):
+            colours = colormaps["viridis"]((regions - 1) / (regions.max() - 1 or 1), bytes=True)
+            enlarged = Image.fromarray(colours).resize(plane.shape, Image.Resampling.NEAREST)
+            panels += [Panel(Image.fromarray(plane), caption), Panel(enlarged, ["Regions"])]
+        sets.append(panels)
     with house_style():
         for run in runs:
             save_figure(sheet(sets, "Training scans and their regions"), run.figures / "regions")
@@ -301,7 +337,7 @@ def _is_run(network: str) -> bool:
     return "/" in network and not network.casefold().startswith("torchvision/")
 
 
-def _as_files(given: Iterable[PathLike]) -> list[Path]:
+def _as_files(given: Iterable[PathLike] | None) -> list[Path]:
     # An array, so that a table gives its rows and not its header.
     cells = np.asarray(list(given) if isinstance(given, Iterator) else given, dtype=object)
     is_column = cells.ndim > 0 and 0 < len(cells) == cells.size

@@ -28,7 +28,8 @@ class EnsemblePredictor(ScanPredictor):
     """`model` takes the extractors' vectors, joined in order.
 
     Attributes:
-        validation: The probabilities of the validation scans, by key, from before the model learnt them.
+        validation: The probabilities of the validation scans and their context slices, by key, from before
+            the model learnt those scans.
     """
 
     def __init__(
@@ -48,11 +49,14 @@ class EnsemblePredictor(ScanPredictor):
     def predict_vectors(self, vectors: Mapping[str, Vectors]) -> Probabilities:
         return calibrated(self.model.logits(self._joined(vectors)), self.temperature)
 
+    def predict_rows(self, cohort: Cohort, rows: Sequence[int]) -> Probabilities:
+        if self._are_validation(cohort, rows):
+            return np.array([self.validation[cohort.keys[row]] for row in rows], np.float32)
+        return super().predict_rows(cohort, rows)
+
     def scored_set(self, cohort: Cohort, rows: list[int], training: Training) -> ScoredSet:
-        keys = [cohort.keys[row] for row in rows]
-        if all(key in self.validation for key in keys):
-            probabilities = np.array([self.validation[key] for key in keys], np.float32)
-            return self.scored_set_of(probabilities, cohort, rows, training)
+        if self._are_validation(cohort, rows):
+            return super().scored_set(cohort, rows, training)
         voters, results = self.model.voters, []
         answers: dict[str, list[str]] = {name: [] for name in voters if len(voters) > 1}
         for vectors in vectors_of_rows(self.extractors, cohort, rows):
@@ -61,6 +65,9 @@ class EnsemblePredictor(ScanPredictor):
             for name, labels in answers.items():
                 labels += [self.classes[number] for number in logits[name].argmax(axis=1)]
         return replace(self.scored_set_of(np.concatenate(results), cohort, rows, training), voters=answers)
+
+    def _are_validation(self, cohort: Cohort, rows: Sequence[int]) -> bool:
+        return bool(rows) and all(cohort.keys[row] in self.validation for row in rows)
 
     def _joined(self, vectors: Mapping[str, Vectors]) -> Vectors:
         return np.hstack([vectors[extractor.key] for extractor in self.extractors])

@@ -83,8 +83,7 @@ def draw_sheets(
 
 def _scan_panels(picture: ScanPicture, label: Sequence[str], true: Mask | None) -> list[Panel]:
     return [
-        Panel(outlined(enlarged(plane, TILE), true), [*label, f"Sequence: {name}"] if name else label)
-        for plane, name in zip_longest(picture.planes, picture.sequences)
+        Panel(outlined(enlarged(plane, TILE), true), caption) for plane, caption in picture.captioned(label)
     ]
 
 

@@ -29,6 +29,11 @@ class ScanPicture(NamedTuple):
         """A model's input."""
         return cls(list(np.atleast_3d(image).transpose(2, 0, 1)), sequences)
 
+    def captioned(self, label: Sequence[str]) -> list[tuple[Pixels, list[str]]]:
+        """Each plane, with the lines of `label` and its sequence's name."""
+        names = [[f"Sequence: {name}"] for name in self.sequences] or [[]]
+        return [(plane, [*label, *name]) for plane, name in zip(self.planes, names, strict=True)]
+
     @property
     def backdrop(self) -> Pixels:
         """Each pixel's brightest sequence. In their mean, a tumour that is dark in T1 and bright in FLAIR

@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fibonet.data.channels import COLOURS
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.preprocessing import Pixels, Preprocessing
+from fibonet.errors import FibonetError
 from fibonet.readers.reading import Reader
 from fibonet.storage import cache_folder, replacing
 
@@ -123,6 +125,23 @@ class VectorStore:
         for file in sorted(self.folder.glob("*.npy")):
             with suppress(ValueError, EOFError, FileNotFoundError):
                 yield file, np.asarray(np.lib.format.open_memmap(file, "r"))
+
+
+def sequence_notes_for(name: str, own: Sequence[str], given: Sequence[str]) -> list[str]:
+    """For a run that reads its `own` sequences in scans that have the `given` ones."""
+    # Only colours are picked by name. A stack is read by its order.
+    is_stack = not set(given) <= set(COLOURS)
+    if is_stack and not set(own) <= set(COLOURS) and list(own) != list(given):
+        raise FibonetError(
+            f"{name} reads the sequences {','.join(own)}, not {','.join(given)}. "
+            f"Set --data.sequences {','.join(own)}, or use another run."
+        )
+    if own or len(given) < 2:
+        return []
+    seen = (
+        "the first sequence of volumes, or a picture in grey" if is_stack else "the sequences mixed to grey"
+    )
+    return [f"{name} has learnt grey scans, and sees only {seen}."]
 
 
 def extract(extractor: Extractor, scans: Sequence[OrientedScan]) -> Vectors:

@@ -118,7 +118,10 @@ class RegionExtractor(Extractor):
         self.key = f"{settings}-{preprocessing.key}-r{VERSION}"
 
     def embed(self, images: Pixels) -> Any:
-        return self.regions.transform(Foreground().transform(images.reshape(len(images), -1)))
+        """The region maps of a scan's sequences follow each other."""
+        planes = images if images.ndim == 3 else np.moveaxis(images, 3, 1)
+        rows = planes.reshape(-1, self.preprocessing.size**2)
+        return self.regions.transform(Foreground().transform(rows)).reshape(len(images), -1)
 
     def save(self, folder: Path) -> dict[str, Any]:
         return {

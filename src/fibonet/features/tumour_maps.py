@@ -11,7 +11,6 @@ from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels
 from fibonet.features.embedding import NetworkExtractor
-from fibonet.models.architecture import as_input
 from fibonet.models.locator import LocatingNet
 
 # A locator has one logit for each 4 × 4 pixels, so the smaller map loses nothing.
@@ -28,10 +27,10 @@ class MapExtractor(NetworkExtractor):
 
     def embed(self, images: Pixels) -> Vectors:
         with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-            _, logits = cast(LocatingNet, self.network).locate(
-                as_input(torch.from_numpy(images).to(self.device))
-            )
-        return F.avg_pool2d(logits.sigmoid()[:, None], _SHRINKING, ceil_mode=True).flatten(1).cpu().numpy()
+            _, logits = cast(LocatingNet, self.network).locate(self._as_input(images))
+        # The sequences of a scan share one map.
+        maps = logits[:: self._passes, None].sigmoid()
+        return F.avg_pool2d(maps, _SHRINKING, ceil_mode=True).flatten(1).cpu().numpy()
 
 
 def as_map(vector: Vectors) -> TumourMap:

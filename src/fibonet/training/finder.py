@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from fibonet.data.outlines import TumourMap, framed, placed
 from fibonet.data.preprocessing import Box, Preprocessing
 from fibonet.data.record import BY_FINDER
 from fibonet.errors import FibonetError, some
-from fibonet.features.extractor import extract, oriented_scans
+from fibonet.features.extractor import extract, oriented_scans, sequence_notes_for
 from fibonet.features.tumour_maps import MapExtractor, as_map
 from fibonet.inference.loading import load_network
 from fibonet.inference.network import NetworkPredictor
@@ -38,9 +39,11 @@ def outline_training_scans(name: str, data: ScanDataModule, device: torch.device
     rows = [row for row in data.split.rows("train") if row not in data.masks]
     if not rows and name == finder.SHIPPED:
         return
-    extractor, sketches = _load(name, data.preprocessing.version, device)
+    extractor, sketches = _load(name, data.preprocessing, device)
     if not rows:
         return
+    own, given = extractor.preprocessing.sequences, data.preprocessing.sequences
+    data.masks.notes += sequence_notes_for(f"The finder {name}", own, given)
     healthy = some(data.record.healthy, 10) or "none"
     log.info("Classes without a tumour: %s. If that is wrong, name them in --data.healthy.", healthy)
     for start in range(0, len(rows), _SCANS_AT_ONCE):
@@ -73,15 +76,16 @@ def likeliest_tumour(probabilities: TumourMap) -> Mask | None:
     return regions == regions.flat[probabilities.argmax()]
 
 
-def _load(name: str, version: int, device: torch.device) -> tuple[MapExtractor, list[str]]:
+def _load(name: str, ours: Preprocessing, device: torch.device) -> tuple[MapExtractor, list[str]]:
     """With the sketches of the scans that it has learnt from."""
     bf16 = has_native_bf16(device)
     if name == finder.SHIPPED:
-        preprocessing = Preprocessing(finder.SIZE, version, crop=True)
-        return MapExtractor("Finder", finder.Finder(), preprocessing, device, bf16), finder.learnt_sketches()
+        preprocessing = replace(ours, size=finder.SIZE, crop=True)
+        extractor = MapExtractor("Finder", finder.Finder(), preprocessing, device, bf16, is_grey=True)
+        return extractor, finder.learnt_sketches()
     run = load_finder_run(name)
     checkpoint = run.checkpoint
-    preprocessing = Preprocessing(run.preprocessing.size, version, run.preprocessing.crop)
+    preprocessing = replace(run.preprocessing, version=ours.version)
     extractor = MapExtractor(
         "Finder", checkpoint.architecture, preprocessing, device, bf16, checkpoint.weights
     )

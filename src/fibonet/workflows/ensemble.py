@@ -12,10 +12,12 @@ import torch
 from fibonet.config.ensemble import EnsembleConfig
 from fibonet.config.parser import config_flags
 from fibonet.data.cohort import Cohort
+from fibonet.data.context import context_of
 from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
+from fibonet.data.sequences import GREY
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import COLUMNS, PARTS, Split, learnt_parts, save_split
 from fibonet.ensembles.base import Matrix
@@ -28,7 +30,9 @@ from fibonet.ensembles.extractors import (
 )
 from fibonet.ensembles.predictor import EnsemblePredictor
 from fibonet.ensembles.tuning import Validation
+from fibonet.ensembles.voting import FittedVote
 from fibonet.errors import FibonetError
+from fibonet.evaluation.calibration import calibrated
 from fibonet.evaluation.results import Result, announce, describe, save_result
 from fibonet.evaluation.scoring import score
 from fibonet.features.extractor import extract, oriented_scans, with_copies
@@ -61,17 +65,25 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
     # The quick checks come first: the data, the classifiers, and then the weights.
     _ = data.manifest
     grids = grids_for(settings.method, config.classifiers, config.search.budget, settings.seed_everything)
-    size, crop = settings.data.image_size, settings.data.crop
+    data.adopt_version(preprocessing_version(run), grouping_version(run))
+    size, crop, sequences = settings.data.image_size, settings.data.crop, data.preprocessing.sequences
     is_deep = settings.method == "deep_features"
     device = pick_device(settings.accelerator if is_deep else "cpu")
     bf16 = is_deep and (has_native_bf16(device) if settings.bf16 is None else settings.bf16)
     if is_deep:
-        extractors = network_extractors(config.extractors, size, crop, config.search.families, device, bf16)
+        extractors = network_extractors(
+            config.extractors, size, crop, sequences, config.search.families, device, bf16
+        )
     else:
-        extractors = region_extractors(config.regions, size, crop)
+        extractors = region_extractors(config.regions, size, crop, sequences)
     # All read the scans alike, and an earlier run among them knows its own only as it read them.
     versions = [extractor.preprocessing.version for extractor in extractors.by_name.values()]
-    data.adopt_version(min(preprocessing_version(run), *versions), grouping_version(run))
+    data.adopt_version(min(data.version, *versions), data.grouping)
+    if data.preprocessing.sequences != sequences:
+        raise FibonetError(
+            "An extractor is a run of fibonet 0.3 or before, which finds no sequences in these scans. Give "
+            f"--data.sequences {','.join(sequences)} to keep them for the other extractors, or {GREY}."
+        )
     for extractor in extractors.by_name.values():
         extractor.preprocessing = replace(extractor.preprocessing, version=data.preprocessing.version)
     if data.source.version == 1:
@@ -85,7 +97,8 @@ def _run(config: EnsembleConfig, data: ScanDataModule, run: RunFolder) -> Result
     plan = replace(data.plan, seen=extractors.seen) if "train" in extractors.seen else data.plan
 
     def run_one(config: EnsembleConfig, plan: SplitPlan, folder: RunFolder) -> Result:
-        experiment = _Experiment(config, data, plan.draw(data.cohort), extractors, device, bf16)
+        data.split = plan.draw(data.cohort)
+        experiment = _Experiment(config, data, data.split, extractors, device, bf16)
         folder.write_config(config.to_yaml())
         if not is_deep:
             draw_regions(
@@ -137,7 +150,7 @@ class _Experiment:
         started = time.perf_counter()
         settings, cohort, split = self.config.values, self.data.cohort, self.split
         record = DataRecord.of(self.data.source, cohort, split)
-        notes = [*cohort.manifest.notes, *split.notes]
+        notes = [*self.data.notes, *self.extractors.notes]
         announce(record, cohort.manifest, notes)
         save_split(run.split, cohort.manifest, split.groups, split.parts)
         choice = self._choose(grids)
@@ -187,13 +200,18 @@ class _Experiment:
 
     def _fit(self, choice: Choice, record: DataRecord) -> EnsemblePredictor:
         settings, winner = self.config.values, choice.winner
-        rows = self.split.rows(*learnt_parts("test", settings.refit))
-        joined = np.hstack([self._vectors(name, rows, settings.augment) for name in winner.extractors])
-        pipeline = winner.fit(*choice.treat(joined, self._targets(rows)))
+        cohort, test = self.data.cohort, self.split.rows("test")
+        pipeline = self._fitted_on(choice, learnt_parts("test", settings.refit))
+        validation = dict(zip(record.keys["val"], winner.probabilities.tolist(), strict=True))
+        if context := context_of(cohort, self.split.rows("val")):
+            # A refitted model has learnt these patients' other slices.
+            before = self._fitted_on(choice, ["train"]) if settings.refit else pipeline
+            answers = calibrated(before.logits(self._joined(choice, context, 0)), winner.temperature)
+            validation |= zip((cohort.keys[row] for row in context), answers.tolist(), strict=True)
         if settings.score_test:
             # Through the cache, which `predict` only reads.
             for name in winner.extractors:
-                self._vectors(name, self.split.rows("test"), 0)
+                self._vectors(name, test + context_of(cohort, test), 0)
         record = record.having_met(self.extractors.seen)
         if settings.refit:
             record = record.having_met({"train": record.sketches["val"]})
@@ -202,8 +220,16 @@ class _Experiment:
             [self.extractors.by_name[name] for name in winner.extractors],
             pipeline,
             winner.temperature,
-            dict(zip(record.keys["val"], winner.probabilities.tolist(), strict=True)),
+            validation,
         )
+
+    def _fitted_on(self, choice: Choice, parts: Sequence[str]) -> FittedVote:
+        rows = self.split.rows(*parts)
+        joined = self._joined(choice, rows, self.config.values.augment)
+        return choice.winner.fit(*choice.treat(joined, self._targets(rows)))
+
+    def _joined(self, choice: Choice, rows: Sequence[int], copies: int) -> Matrix:
+        return np.hstack([self._vectors(name, rows, copies) for name in choice.winner.extractors])
 
     def _vectors(self, name: str, rows: Sequence[int], copies: int) -> Matrix:
         return extract(
