@@ -36,6 +36,13 @@ class ScanPicture(NamedTuple):
 
     @property
     def backdrop(self) -> Pixels:
-        """Each pixel's brightest sequence. In their mean, a tumour that is dark in T1 and bright in FLAIR
-        would vanish, and false colours would pass for heat."""
-        return np.maximum.reduce(self.planes)
+        """Each pixel's brightest sequence, once all are dimmed to one brightness of tissue.
+
+        In their mean, a tumour that is dark in T1 and bright in FLAIR would vanish. False colours would pass
+        for heat.
+        """
+        filled = [plane for plane in self.planes if np.ptp(plane)]
+        if len(filled) < 2:
+            return (filled or self.planes)[0]
+        tissue = np.array([np.median(plane[plane > plane.mean()]) for plane in filled])
+        return np.rint((np.dstack(filled) * (tissue.min() / tissue)).max(axis=2)).astype(np.uint8)

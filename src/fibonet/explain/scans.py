@@ -66,7 +66,8 @@ def held_out_scans(records: Sequence[DataRecord], part: str, root: PathLike | No
 
 def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[Subject]:
     """One manifest, or one folder of the model's classes, gives labels. Other input has none."""
-    first = records[0]
+    # A grey run can read a stack of sequences, but not the reverse.
+    first = max(records, key=lambda record: len(record.preprocessing.sequences))
     if len(inputs) == 1 and (manifest := _labelled(inputs[0], first)):
         cohort = Cohort(manifest, first.preprocessing)
         subjects = _subjects(cohort, range(len(manifest.scans)), first.classes)
@@ -114,7 +115,7 @@ def file_word(name: str) -> str:
 
 
 def _labelled(path: Path, record: DataRecord) -> Manifest | None:
-    source = Source(str(path), version=record.preprocessing.version)
+    source = Source(str(path), version=record.preprocessing.version, sequences=record.source.sequences)
     # A table of the same kind as the run's has the same column.
     if record.source.label_column and (path.is_dir() or is_table(path.name)):
         with suppress(FibonetError):
