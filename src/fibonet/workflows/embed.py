@@ -9,6 +9,7 @@ import numpy as np
 from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.manifests.masks import masks_among
+from fibonet.data.preprocessing import Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.features.embedding import NetworkExtractor
 from fibonet.features.extractor import Extractor, OrientedScan
@@ -43,8 +44,8 @@ def embed(
         raise FibonetError(f"Give --output a new file whose name ends in .csv, .npz or .npy, not {target}.")
     given = as_paths(inputs)
     require_present(given)
-    extractors = _extractors(Path(run).expanduser(), accelerator)
-    version = extractors[0].preprocessing.version
+    preprocessing, extractors = _load(Path(run).expanduser(), accelerator)
+    version = preprocessing.version
     found = find_inputs(given, version, masks_among)
     reader = Reader(list(found.names), content_digest, "Reading", version)
     scans = [OrientedScan(reader.paths[index], digest) for index, digest in reader]
@@ -58,17 +59,18 @@ def embed(
     return embeddings
 
 
-def _extractors(run: Path, accelerator: str) -> Sequence[Extractor]:
+def _load(run: Path, accelerator: str) -> tuple[Preprocessing, Sequence[Extractor]]:
+    """The preprocessing is that of the run's data. An ensemble's extractors may each have another."""
     if run.suffix.casefold() == ".onnx":
         raise FibonetError(f"{run} gives only answers. Give the run that it was exported from.")
     if RunFolder(run).has_model_folder:
         predictor = load_predictor(run, accelerator)
         if not isinstance(predictor, ScanPredictor):
             raise FibonetError(f"{run} is no model of scans. Give a run of `fit` or `ensemble`.")
-        return predictor.extractors
+        return predictor.preprocessing, predictor.extractors
     network = load_network(run, accelerator)
     stored = network.checkpoint
-    return [
+    return network.preprocessing, [
         NetworkExtractor(
             run.name, stored.architecture, network.preprocessing, network.device, False, stored.weights
         )
