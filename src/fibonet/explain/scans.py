@@ -76,7 +76,7 @@ def given_scans(inputs: Sequence[Path], records: Sequence[DataRecord]) -> list[S
         if seen.any():
             log.info("%d of the scans were trained on. They are drawn, but not scored on masks.", seen.sum())
         return [replace(scan, was_trained_on=bool(met)) for scan, met in zip(subjects, seen, strict=True)]
-    found = find_inputs(inputs, first.preprocessing.version, masks_among)
+    found = find_inputs(inputs, first.preprocessing.version, masks_among, first.preprocessing.sequences)
     if found.failures:
         raise FibonetError(describe_unreadable(found.failures))
     return [Subject(file, name, number) for number, (file, name) in enumerate(found.names.items())]

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from fibonet.data.channels import COLOURS
 from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.data.outlines import Outline, TumourMap, placed
 from fibonet.data.preprocessing import Box, Pixels, Preprocessing
@@ -15,6 +14,7 @@ from fibonet.errors import FibonetError
 from fibonet.explain.faithfulness import Falls, falls
 from fibonet.explain.heat import Explainer, HeatMap
 from fibonet.explain.pictures import ScanPicture
+from fibonet.readers.base import COLOURS
 from fibonet.readers.reading import Reader
 from fibonet.runs.predictions import Probabilities
 

@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fibonet.data.channels import COLOURS
 from fibonet.data.cohort import Cohort
 from fibonet.data.grouping.fingerprints import content_digest
 from fibonet.data.grouping.similarity import Vectors
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.readers.reading import Reader
+from fibonet.readers.studies import volume_sequences
 from fibonet.storage import cache_folder, replacing
 
 log = logging.getLogger(__name__)
@@ -130,8 +130,8 @@ class VectorStore:
 def sequence_notes_for(name: str, own: Sequence[str], given: Sequence[str]) -> list[str]:
     """For a run that reads its `own` sequences in scans that have the `given` ones."""
     # Only colours are picked by name. A stack is read by its order.
-    is_stack = not set(given) <= set(COLOURS)
-    if is_stack and not set(own) <= set(COLOURS) and list(own) != list(given):
+    is_stack = bool(volume_sequences(given))
+    if is_stack and volume_sequences(own) and list(own) != list(given):
         raise FibonetError(
             f"{name} reads the sequences {','.join(own)}, not {','.join(given)}. "
             f"Set --data.sequences {','.join(own)}, or use another run."

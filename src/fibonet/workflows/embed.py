@@ -46,7 +46,7 @@ def embed(
     require_present(given)
     preprocessing, extractors = _load(Path(run).expanduser(), accelerator)
     version = preprocessing.version
-    found = find_inputs(given, version, masks_among)
+    found = find_inputs(given, version, masks_among, preprocessing.sequences)
     reader = Reader(list(found.names), content_digest, "Reading", version)
     scans = [OrientedScan(reader.paths[index], digest) for index, digest in reader]
     blocks = [np.hstack([*block.values()]) for block in vectors_of_scans(extractors, scans, reader.failures)]

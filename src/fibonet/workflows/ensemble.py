@@ -17,7 +17,6 @@ from fibonet.data.datamodule import ScanDataModule
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.source import Source
 from fibonet.data.record import DataRecord
-from fibonet.data.sequences import GREY
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.data.splitting.splits import COLUMNS, PARTS, Split, learnt_parts, save_split
 from fibonet.ensembles.base import Matrix
@@ -38,6 +37,7 @@ from fibonet.evaluation.scoring import score
 from fibonet.features.extractor import extract, oriented_scans, with_copies
 from fibonet.inference.checkpoint import grouping_version, preprocessing_version
 from fibonet.models.hardware import has_native_bf16, pick_device
+from fibonet.readers.base import GREY
 from fibonet.runs.folder import RunFolder
 from fibonet.runs.predictions import RepeatAndFold
 from fibonet.storage import PathLike, require_outside
