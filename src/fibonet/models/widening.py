@@ -37,8 +37,9 @@ def widened(network: nn.Module, image_size: int, channels: int) -> nn.Module:
 
 
 def spread(weight: Tensor, channels: int) -> Tensor:
-    """A convolution's weight for other `channels`, with about the same answer to a grey image."""
-    return _cycled(weight, channels) * (weight.shape[1] / channels)
+    """A convolution's weight for other `channels`, with the same answer to a grey image."""
+    cycled = _cycled(weight, channels)
+    return cycled + (weight.sum(1, keepdim=True) - cycled.sum(1, keepdim=True)) / channels
 
 
 def _cycled(values: Tensor, channels: int) -> Tensor:
