@@ -41,7 +41,9 @@ def main() -> None:
 
     manifest = options.output / "manifest.csv"
     write_manifest(options.root, manifest)
-    run = finished_run(None, options.output / "run", str(manifest), 0, finder="shipped")
+    run = finished_run(
+        None, options.output / "run", str(manifest), 0, finder="shipped", **{"data.sequences": "grey"}
+    )
     print(run.read_metrics()["test"]["outlines"])
     print_explanation(fibonet.gradcam(run.path))
 

@@ -46,7 +46,7 @@ def test_stray_files_are_passed_over(make_tree):
 
 def test_patients_from_folders_or_names(make_tree):
     root = make_tree("a/P1/T1/s7_1.png", "a/P2/s8_1.png", "b/p1/S7_2.png")
-    assert read(root, "patient") == [("p1",), ("p2",), ("p1",)]
+    assert read(root, "patient") == [("p1",), ("P2",), ("p1",)]
     assert read(root, "patient", patient_folders=False) == [("",)] * 3
     assert read(root, "patient", patient_pattern=r"s(\d+)_") == [("7",), ("8",), ("7",)]
     with pytest.raises(FibonetError, match="no patient in a/P2/s8_1"):
@@ -69,8 +69,8 @@ def test_unclear_layouts_are_refused(make_tree, paths, message):
 
 def test_planes_and_sequences_are_not_patients(make_tree):
     root = make_tree("a/Axial/T1C+/1.png", "a/sag/T2 FLAIR/P1/1.png", "b/Axial/T1/P2/1.png")
-    assert read(root, "patient") == [("",), ("p1",), ("p2",)]
-    assert read(root, "patient", patient_folders=True) == [("axial",), ("sag",), ("axial",)]
+    assert read(root, "patient") == [("",), ("P1",), ("P2",)]
+    assert read(root, "patient", patient_folders=True) == [("Axial",), ("sag",), ("Axial",)]
 
 
 @pytest.mark.parametrize("pattern", ["tumor_{split}/{label}", "{split} (80%)/{label}", "{label}/T1/{split}"])
@@ -84,7 +84,7 @@ def test_less_usual_split_folders(make_tree, pattern):
 def test_a_split_column_is_known_by_its_content(make_tree):
     root = make_tree("1.png", "2.png")
     (root / "list.csv").write_text("path,label,Patient Code,phase,age\n1.png,a,X,train,5\n2.png,b,Y,Test,6\n")
-    assert read(root / "list.csv", "patient", "split") == [("x", "train"), ("y", "test")]
+    assert read(root / "list.csv", "patient", "split") == [("X", "train"), ("Y", "test")]
     assert Source(str(root / "list.csv")).load().notes == ["Columns of the manifest that are not used: age."]
 
 
@@ -100,7 +100,7 @@ def test_manifest_file(make_tree):
     assert read(root / "list.csv", "path", "label", "patient", "split", "mask") == [
         ("x/1.png", "a", "", "train", ""),
         ("x/2.png", "B", "007", "test", "m/2.png"),
-        ("x/3.png", "a", "p1", "val", ""),
+        ("x/3.png", "a", "P1", "val", ""),
     ]
 
 

@@ -1,6 +1,9 @@
 """One answer for each patient, from all of their slices."""
 
 import csv
+import json
+import re
+import shlex
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -13,6 +16,7 @@ from PIL import Image
 from sklearn.metrics import recall_score, roc_auc_score
 
 import fibonet
+from fibonet.cli.main import main
 from fibonet.data.context import training_context
 from fibonet.data.phantoms import draw_phantom
 from fibonet.evaluation.pooling import pooled_probabilities
@@ -59,6 +63,7 @@ def run(quick_fit, cohort, tmp_path_factory):
         "data.root": cohort,
         "data.label_column": GRADE,
         "data.batch_size": 4,
+        "data.augmentations": [],
         "trainer.max_epochs": 6,
     }
     return quick_fit(output=tmp_path_factory.mktemp("run"), **settings)
@@ -162,3 +167,33 @@ def test_a_slice_without_a_class_adds_no_loss():
 def test_slices_weigh_as_much_as_the_tumour_found_in_them():
     slices = np.array([[0.9, 0.1], [0.2, 0.8], [0.6, 0.4]], np.float32)
     assert pooled_probabilities(slices, ["a", "b"], [0, 0.03, 0.01]) == pytest.approx([0.3, 0.7])
+
+
+def test_the_tutorial(cohort, repository):
+    Path("tcga-lgg").symlink_to(cohort)
+    shutil.copytree(
+        next(cohort.glob("TCGA_*")), "new_patients/patient_1", ignore=shutil.ignore_patterns("*mask*")
+    )
+    tutorial = (repository / "docs/cohorts.md").read_text().split("## Results")[0]
+    briefly = [
+        "--data.image_size=32",
+        "--trainer.max_epochs=1",
+        "--gradcam.scans=0",
+        "--model.network.blocks=6",
+    ]
+    tutorial = tutorial.replace("--data.folds 5", "--data.folds 2")
+    commands = [shlex.split(line) for line in re.findall(r"^fibonet (.*)", tutorial, re.MULTILINE)]
+    for command in commands:
+        assert main(command + briefly * (command[0] == "fit")) == 0
+
+    assert len(commands) == 4
+    for name in ("lgg", "lgg-sites"):
+        assert len(rows_of(f"runs/{name}/patients.csv")) == 18
+        metrics = json.loads(Path(f"runs/{name}/metrics.json").read_text())
+        assert list(metrics["test"]["sites"]) == list(SITES)
+        assert metrics["preprocessing"]["sequences"] == ["red", "green", "blue"]
+        assert (
+            "18 patients"
+            in re.search(r"<title>(.*)</title>", Path(f"runs/{name}/report.html").read_text())[1]
+        )
+    assert [row["patient"] for row in rows_of("answers/patients.csv")] == ["patient_1"]

@@ -72,7 +72,7 @@ def _split(metrics: Plain, manifest: Manifest | None, settings: Plain) -> dict[s
 def _model(run: RunFolder, metrics: Plain, config: Plain) -> dict[str, Any] | None:
     """None for a kind of run that is not known here."""
     names = metrics.get("series", {}).get("runs", [])
-    runs = [RunFolder(run.path / name).read_metrics() for name in names] or [metrics]
+    runs = [RunFolder(run.path / name).read_metrics() for name in names] or [dict(metrics)]
     common = {"seed": config.get("seed_everything"), "runs": len(runs)}
     if "trainer" in config:
         return common | _network(run, runs, config)

@@ -1,7 +1,7 @@
 """Everything that is said of one set's predictions, for any method: metrics, intervals and baselines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import starmap
 from pathlib import Path
@@ -128,10 +128,11 @@ class ScoredSet:
     def slices(self) -> list[ScoredSlice]:
         """The items, and then those of the context."""
         predictions, count = self.predictions, len(self.items)
+        places: Sequence[RepeatAndFold | None] | None = predictions.places
         columns = zip(
             self.items,
             predictions.labels,
-            predictions.places or [None] * count,
+            places or [None] * count,
             predictions.probabilities,
             self.mask_checks or [MaskCheck()] * count,
             strict=True,

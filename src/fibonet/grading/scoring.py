@@ -36,7 +36,7 @@ def case_scored_set(
 
 def case_scores(scored_set: ScoredSet) -> dict[str, Any]:
     """Scores by patient would only repeat those by case, unless a patient has several."""
-    scores = score(scored_set) | {"unit": "cases"}
+    scores: dict[str, Any] = score(scored_set) | {"unit": "cases"}
     if (patients := scores["patients"])["count"] == scores["images"]:
         del scores["patients"]
     else:

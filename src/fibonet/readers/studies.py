@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from fibonet.errors import FibonetError, some
 from fibonet.readers.base import COLOURS, GREY, UnreadableImage
@@ -121,7 +122,8 @@ def _grouped(named: Named) -> list[list[Member]]:
     exact = defaultdict(list)
     for member, name in named.items():
         exact[name.home, name.before + name.after].append(member)
-    groups, strays = {}, defaultdict(list)
+    groups = {}
+    strays: dict[tuple[Any, Any], list[Member]] = defaultdict(list)
     for key, members in exact.items():
         name = named[members[0]]
         if len(members) == 1 and name.after and not any(map(_VISIT.fullmatch, name.after)):

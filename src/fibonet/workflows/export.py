@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fibonet.data.channels import COLOURS
 from fibonet.data.phantoms import CLASSES, draw_phantom
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.environment import log_level
@@ -22,6 +21,7 @@ from fibonet.inference.network import NetworkPredictor
 from fibonet.inference.preparation import prepared
 from fibonet.models.architecture import as_input
 from fibonet.models.locator import LocatingNet
+from fibonet.readers.base import COLOURS
 from fibonet.readers.pictures import as_float_stack
 from fibonet.runs import formats
 from fibonet.runs.folder import RunFolder
