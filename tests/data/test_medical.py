@@ -141,8 +141,9 @@ def test_a_volume_gets_a_row_for_each_slice_and_one_for_the_whole(trained, tmp_p
     predictions = fibonet.predict(trained.folder, file)
     assert predictions.paths == [*(f"{file}#{n:03}" for n in range(1, 11)), str(file)]
     assert predictions.unfamiliar == [True] + [False] * 10
-    surest = sorted(predictions.probabilities[1:10], key=max)[-2:]
-    np.testing.assert_allclose(predictions.probabilities[-1], np.mean(surest, axis=0), atol=1e-6)
+    # The areas are counted on the slices, and the weights on the network's smaller input.
+    weighted = np.average(predictions.probabilities[1:10], axis=0, weights=predictions.tumour_pixels[1:10])
+    np.testing.assert_allclose(predictions.probabilities[-1], weighted, atol=0.03)
 
 
 def test_a_few_slices_with_a_tumour_decide_a_volume():
