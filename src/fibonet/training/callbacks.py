@@ -27,18 +27,21 @@ class NormWarmup(Callback):
 
     def __init__(self) -> None:
         self._momenta: dict[nn.BatchNorm2d | nn.SyncBatchNorm, float] = {}
+        self._seen: dict[nn.Module, int] = {}
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         norms = (
             module for module in pl_module.modules() if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm)
         )
         self._momenta = {norm: norm.momentum for norm in norms if norm.momentum and norm.track_running_stats}
+        # Reading a norm's own count waits for a GPU, so from here on it is kept on the host.
+        self._seen = {norm: int(norm.num_batches_tracked or 0) for norm in self._momenta}
 
     def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        # Reading the count waits for a GPU, so it stops with the warm-up.
         for norm, momentum in self._momenta.items() if trainer.global_step <= _WARMUP_STEPS else ():
-            seen = int(norm.num_batches_tracked or 0)
-            norm.momentum = max(momentum, 1 / (seen + 1)) if trainer.global_step < _WARMUP_STEPS else momentum
+            plain_mean = 1 / (self._seen[norm] + 1)
+            norm.momentum = max(momentum, plain_mean) if trainer.global_step < _WARMUP_STEPS else momentum
+            self._seen[norm] += norm.training
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         for norm, momentum in self._momenta.items():

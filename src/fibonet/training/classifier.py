@@ -13,8 +13,6 @@ from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.callbacks import ModelPruning
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
-from torchmetrics import MeanMetric, Metric
-from torchmetrics.classification import MulticlassAccuracy
 
 from fibonet.data.augmentation import mirrors
 from fibonet.data.batches import NO_CLASS, Batch
@@ -46,6 +44,7 @@ from fibonet.training.matching import (
     size_for_network,
     with_locator,
 )
+from fibonet.training.means import WeightedMean
 from fibonet.training.optimizers import OptimizerName, ScheduleName, optimizer_config
 from fibonet.training.starting_point import take_weights
 
@@ -233,7 +232,7 @@ class Classifier(LightningModule):
             loss = self.loss(logits, targets)
         if outlines is not None:
             loss = loss + outline_loss(outlines, further["masks"] / 255, further["has_mask"])
-        self._log_mean("train/loss", self.train_loss, loss.detach().expand(len(targets)))
+        self._log_mean("train/loss", self.train_loss, loss.detach(), torch.ones_like(targets))
         # The loss may be smoothed, weighted or a teacher's. This one compares with the validation loss.
         self._log_scores("train", logits.detach(), targets, self.train_cross_entropy, "cross_entropy")
         return loss
@@ -246,12 +245,14 @@ class Classifier(LightningModule):
         logits, outlines = self._locate(images, further)
         self._log_scores("val", logits, targets, self.val_loss)
         self._validated.append((targets, logits.float().softmax(dim=1)))
-        if outlines is not None and (has_tumour := further["masks"].flatten(1).any(1).bool()).any():
-            found, true = outlines[has_tumour].sigmoid() > THRESHOLD, further["masks"][has_tumour] > 0
-            dice = 2 * (found & true).sum((1, 2)) / (found.sum((1, 2)) + true.sum((1, 2)))
-            self._log_mean("val/dice", self.val_dice, dice)
+        if outlines is not None:
+            found, true = outlines.sigmoid() > THRESHOLD, further["masks"] > 0
+            dice = 2 * (found & true).sum((1, 2)) / (found.sum((1, 2)) + true.sum((1, 2))).clamp(min=1)
+            self.val_dice.update(dice, true.flatten(1).any(1))
 
     def on_validation_epoch_end(self) -> None:
+        if self.val_dice.weight > 0:
+            self.log("val/dice", self.val_dice)
         # Not torchmetrics', which scores a class without validation scans as 0.
         targets, probabilities = (
             torch.cat(part).cpu().numpy() for part in zip(*self._validated, strict=True)
@@ -327,13 +328,9 @@ class Classifier(LightningModule):
         size, channels = record.preprocessing.size, record.preprocessing.channels
         self.network = widened(assembled.assemble(len(record.classes), size, blank), size, channels)
         vars(self).pop("head", None)
-        # Checking arguments would wait for the GPU at every step.
-        accuracy = MulticlassAccuracy(
-            len(record.classes), average="micro", ignore_index=NO_CLASS, validate_args=False
-        )
-        self.train_accuracy, self.val_accuracy, self.test_accuracy = (accuracy.clone() for _ in range(3))
+        self.train_accuracy, self.val_accuracy, self.test_accuracy = (WeightedMean() for _ in range(3))
         self.train_loss, self.train_cross_entropy, self.val_loss, self.test_loss, self.val_dice = (
-            MeanMetric(nan_strategy="disable") for _ in range(5)
+            WeightedMean() for _ in range(5)
         )
 
     def _prepare_scoring(self) -> None:
@@ -359,17 +356,18 @@ class Classifier(LightningModule):
         return network(as_input(images)).float() / (self._temperature or 1.0)
 
     def _log_scores(
-        self, part: str, logits: Tensor, targets: Tensor, mean: Metric, loss_name: str = "loss"
+        self, part: str, logits: Tensor, targets: Tensor, mean: WeightedMean, loss_name: str = "loss"
     ) -> None:
-        accuracy = getattr(self, f"{part}_accuracy")
-        accuracy.update(logits.argmax(dim=1), targets)
-        self.log(f"{part}/accuracy", accuracy, on_step=False, on_epoch=True, prog_bar=True)
+        accuracy, has_class = getattr(self, f"{part}_accuracy"), targets != NO_CLASS
+        self._log_mean(f"{part}/accuracy", accuracy, logits.argmax(dim=1) == targets, has_class, shown=True)
         losses = F.cross_entropy(logits.float(), targets, reduction="none", ignore_index=NO_CLASS)
-        self._log_mean(f"{part}/{loss_name}", mean, losses, weight=targets != NO_CLASS)
+        self._log_mean(f"{part}/{loss_name}", mean, losses, has_class)
 
-    def _log_mean(self, name: str, mean: Metric, values: Tensor, weight: Tensor | float = 1.0) -> None:
-        mean.update(values, weight)
-        self.log(name, mean, on_step=False, on_epoch=True)
+    def _log_mean(
+        self, name: str, mean: WeightedMean, values: Tensor, weights: Tensor, shown: bool = False
+    ) -> None:
+        mean.update(values, weights)
+        self.log(name, mean, on_step=False, on_epoch=True, prog_bar=shown)
 
 
 def _architecture(network: object) -> Architecture:
