@@ -149,7 +149,9 @@ def test_nothing_is_overwritten(quick_fit, trained, tmp_path):
         quick_fit(output=tmp_path)
 
 
-@pytest.mark.parametrize("more", [{}, {"data.num_workers": 1}, {"model.schedule": "paper"}])
+@pytest.mark.parametrize(
+    "more", [{}, {"data.num_workers": 1}, {"data.on_device": True}, {"model.schedule": "paper"}]
+)
 def test_an_interrupted_run_resumes_to_the_same_weights(quick_fit, tmp_path, monkeypatch, more):
     def interrupt(self, *_):
         if self.global_step == 7:

@@ -163,6 +163,7 @@ def test_a_sweep_from_before_the_locator_continues_with_the_defaults_of_then(fil
     stored = json.loads(Path("out/sweep.json").read_text())
     settings = stored["settings"]
     del settings["finder"], settings["model"]["locate"], settings["data"]["healthy"]
+    del settings["data"]["on_device"]
     Path("out/sweep.json").write_text(json.dumps(stored))
     for count in (2, 3):
         fibonet.sweep(file, count, "out", **small)

@@ -39,6 +39,12 @@ class TeacherOutputs(NamedTuple):
 Batch = tuple[Any, ...]
 
 
+def packed(parts: dict[str, torch.Tensor]) -> Batch:
+    further = dict(parts)
+    batch = further.pop("images"), further.pop("targets")
+    return (*batch, further) if further else batch
+
+
 @dataclass
 class ScanBatches(Dataset[Batch]):
     """Indexed by a `BatchOrder`.
@@ -57,24 +63,27 @@ class ScanBatches(Dataset[Batch]):
     masks: FramedMasks | None = None
 
     def __getitem__(self, order: BatchOrder) -> Batch:
-        images = self.scans.images(order.rows)
-        further: dict[str, NDArray[Any]] = {}
+        parts = self.cut(order.rows)
+        if self.augmentation:
+            images = parts["images"]
+            if self.masks:
+                images, parts["masks"] = self.augmentation.with_masks(images, parts["masks"], order.seed)
+            else:
+                images = self.augmentation(images, order.seed)
+            parts["images"] = with_varied_sequences(images, order.seed) if images.ndim == 4 else images
+        return packed({name: torch.from_numpy(values) for name, values in parts.items()})
+
+    def cut(self, rows: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
+        """The `images`, `targets` and further targets of `rows`, before augmentation."""
+        parts: dict[str, NDArray[Any]] = {"images": self.scans.images(rows), "targets": self.targets[rows]}
         if self.masks:
-            further["masks"], further["has_mask"] = self.masks.batch(order.rows.tolist())
-            if self.augmentation:
-                images, further["masks"] = self.augmentation.with_masks(images, further["masks"], order.seed)
-        elif self.augmentation:
-            images = self.augmentation(images, order.seed)
-        if self.augmentation and images.ndim == 4:
-            images = with_varied_sequences(images, order.seed)
+            parts["masks"], parts["has_mask"] = self.masks.batch(rows.tolist())
         if self.teacher:
-            places = self.teacher.rows.searchsorted(order.rows)
-            further["teacher_features"] = self.teacher.features[places]
+            places = self.teacher.rows.searchsorted(rows)
+            parts["teacher_features"] = self.teacher.features[places]
             if self.teacher.answers is not None:
-                further["teacher_answers"] = self.teacher.answers[places]
-        batch = torch.from_numpy(images), torch.from_numpy(self.targets[order.rows])
-        tensors = {name: torch.from_numpy(values) for name, values in further.items()}
-        return (*batch, tensors) if tensors else batch
+                parts["teacher_answers"] = self.teacher.answers[places]
+        return parts
 
     def __len__(self) -> int:
         return self.count

@@ -1,5 +1,6 @@
 """The one LightningDataModule."""
 
+import logging
 import sys
 from dataclasses import replace
 from functools import cached_property
@@ -10,12 +11,14 @@ import numpy as np
 import torch
 from lightning.pytorch import LightningDataModule
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset
 
 from fibonet.data.augmentation import DEFAULT_AUGMENTATIONS, Augmentation
 from fibonet.data.batches import NO_CLASS, ScanBatches, SequentialOrders, ShuffledOrders, TeacherOutputs
 from fibonet.data.cohort import CachedScans, Cohort
 from fibonet.data.context import training_context
+from fibonet.data.device_augmentation import DeviceAugmentation, unsupported
+from fibonet.data.device_batches import DeviceBatches
 from fibonet.data.grouping import previews
 from fibonet.data.manifests.manifest import Manifest
 from fibonet.data.manifests.slicing import SliceRule
@@ -31,6 +34,8 @@ from fibonet.plain import as_plain
 from fibonet.readers.reading import usable_cores
 
 __all__ = ["ScanDataModule"]
+
+log = logging.getLogger(__name__)
 
 _OF_COHORT = ("cohort", "split", "record", "targets", "masks")
 
@@ -77,6 +82,7 @@ class ScanDataModule(LightningDataModule):
         batch_size: Images in a training step, over all devices.
         augmentations: albumentations transforms, each a `name` and its arguments.
         num_workers: Loader processes. By default none on the CPU, and up to 8 with CUDA.
+        on_device: Hold the training scans on the training device, and cut and augment the batches there.
     """
 
     def __init__(
@@ -105,6 +111,7 @@ class ScanDataModule(LightningDataModule):
         label_column: str | None = None,
         site_pattern: str | None = None,
         sequences: list[str] | str | None = None,
+        on_device: bool = False,
     ) -> None:
         super().__init__()
         root, split_file, table = (str(path) if path else None for path in (root, split_file, table))
@@ -141,6 +148,7 @@ class ScanDataModule(LightningDataModule):
         self.batch_size = batch_size
         self.augmentations = augmentations
         self.num_workers = num_workers
+        self.on_device = on_device
         self.teacher_outputs: TeacherOutputs | None = None
         # Set by a model that locates the tumour.
         self.gives_masks = False
@@ -243,11 +251,17 @@ class ScanDataModule(LightningDataModule):
             devices=self.trainer.world_size if self.trainer else 1,
             others=empty,
         )
+        masks = self.masks if self.gives_masks else None
+        batches = ScanBatches(self.scans, targets, len(rows), augmentation, self.teacher_outputs, masks)
+        if self.on_device and (obstacle := unsupported(self.augmentations)):
+            log.info("data.on_device has no effect, as only albumentations has %s.", obstacle)
+        elif self.on_device:
+            stand_in = DeviceAugmentation(augmentation) if augmentation else None
+            on_device = DeviceBatches(batches, np.array([*rows, *empty]), self._device, stand_in)
+            return self._loader(on_device, orders, workers=0)
         workers = self.num_workers
         if workers is None:
             workers = min(8, (usable_cores() - 1) // orders.devices) if self._on_cuda and augmentation else 0
-        masks = self.masks if self.gives_masks else None
-        batches = ScanBatches(self.scans, targets, len(rows), augmentation, self.teacher_outputs, masks)
         return self._loader(batches, orders, workers)
 
     def val_dataloader(self) -> DataLoader[Any] | list[Any]:
@@ -311,10 +325,14 @@ class ScanDataModule(LightningDataModule):
         return max(self._first_epoch, self.trainer.current_epoch if self.trainer else 0)
 
     @property
-    def _on_cuda(self) -> bool:
-        return self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
 
-    def _loader(self, batches: ScanBatches, orders: Any, workers: int) -> DataLoader[Any]:
+    @property
+    def _on_cuda(self) -> bool:
+        return self._device.type == "cuda"
+
+    def _loader(self, batches: Dataset[Any], orders: Any, workers: int) -> DataLoader[Any]:
         return DataLoader(
             batches,
             batch_size=None,
@@ -322,7 +340,7 @@ class ScanDataModule(LightningDataModule):
             num_workers=workers,
             persistent_workers=workers > 0,
             multiprocessing_context=_worker_context() if workers else None,
-            pin_memory=self._on_cuda,
+            pin_memory=self._on_cuda and isinstance(batches, ScanBatches),
             # Its own generator, or each new iterator would shift the stream that dropout draws from.
             generator=torch.Generator(),
         )

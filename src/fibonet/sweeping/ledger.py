@@ -59,6 +59,7 @@ def _read(file: Path) -> tuple[dict[str, Any], list[Trial]]:
         stored["settings"].setdefault("best_by", "accuracy")
         for name in ("healthy", "table", "label_column", "site_pattern", "sequences"):
             stored["settings"]["data"].setdefault(name, None)
+        stored["settings"]["data"].setdefault("on_device", False)
         stored["settings"]["model"].setdefault("locate", False)
         return stored, [Trial(**trial) for trial in stored["trials"]]
     except (ValueError, KeyError, TypeError) as error:
