@@ -1,6 +1,6 @@
 """Time the real commands beside the textbook way, in one run. docs/speed.md describes each job.
 
-python scripts/benchmark.py epoch predict help audit memory
+python scripts/benchmark.py epoch batches predict help audit memory
 python scripts/benchmark.py accuracy --root DATA/brain-44
 """
 
@@ -8,13 +8,16 @@ import argparse
 import os
 import statistics
 import tempfile
+import time
 import uuid
 from functools import cached_property
 from pathlib import Path
 
 from measuring import Measured, phantom_folder, python, report
 
+from fibonet.cli.main import keep_freed_memory
 from fibonet.data.datamodule import ScanDataModule
+from fibonet.data.phantoms import write_phantoms
 from fibonet.data.preprocessing import DEFAULT_SIZE
 from fibonet.data.splitting.splits import save_split
 from fibonet.readers.reading import usable_cores
@@ -43,6 +46,17 @@ class Benchmark:
             ours = self.fit(self.root, *recipe, "--trainer.max_epochs", 2)[0].epoch_seconds()
             ratios = f"{textbook / ours:.2f}x the textbook, {resnet / ours:.1f}x ResNet-18"
             report(f"Epoch of the {name} recipe", f"{ours:.1f} s; {ratios}")
+
+    def batches(self) -> None:
+        """Cutting and augmenting alone, on the CPU, without `data.on_device` and with it."""
+        data = ScanDataModule(write_phantoms(self.fresh(), patients_a_class=30))
+        for has_masks in (False, True):
+            data.gives_masks = has_masks
+            usual, on_device = (milliseconds_a_scan(data, on_device) for on_device in (False, True))
+            report(
+                f"Batches {'with' if has_masks else 'without'} masks",
+                f"{usual:.2f} CPU ms a scan; with data.on_device {on_device:.2f}, {usual / on_device:.2f}x",
+            )
 
     def accuracy(self) -> None:
         epoch, workers = self.tuned_textbook
@@ -135,6 +149,16 @@ class Benchmark:
         return self.scratch / uuid.uuid4().hex
 
 
+def milliseconds_a_scan(data: ScanDataModule, on_device: bool) -> float:
+    data.on_device = on_device
+    loader, seconds = data.train_dataloader(), []
+    for _ in range(9):
+        started = time.process_time()
+        scans = sum(len(batch[0]) for batch in loader)
+        seconds.append((time.process_time() - started) / scans)
+    return 1000 * statistics.median(seconds)
+
+
 def reaching(run: Measured, target: float, textbook_seconds: float) -> str:
     best = max(accuracy for _, accuracy in run.epochs())
     for epoch, (at, accuracy) in enumerate(run.epochs(), start=1):
@@ -150,13 +174,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("jobs", nargs="+", choices=["epoch", "accuracy", "predict", "help", "audit", "memory"])
+    add("jobs", nargs="+", choices=["epoch", "batches", "accuracy", "predict", "help", "audit", "memory"])
     add("--root", type=Path, help="class folders for `epoch` and `accuracy`; by default, phantoms")
     add("--images", type=int, default=1000, help="how many phantoms")
     add("--workers", type=int, nargs="+", help="the textbook's loader workers to try")
     add("--target", type=float, help="the textbook's final accuracy on --root, if known; saves 25 epochs")
     add("--resnet-epochs", type=int, default=TEXTBOOK_EPOCHS, help="the most that ResNet-18 gets to reach it")
     options = parser.parse_args()
+    keep_freed_memory()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["FIBONET_CACHE"] = str(Path(scratch, "cache"))
         benchmark = Benchmark(options, Path(scratch))
