@@ -118,7 +118,7 @@ def _build_parser() -> SettingsParser:
         default=_CLASSIFIERS,
         help="Names, or for each name its settings. Those given as lists are searched.",
     )
-    training_only = {"batch_size", "augmentations", "num_workers"}
+    training_only = {"batch_size", "augmentations", "num_workers", "on_device"}
     parser.add_class_arguments(ScanDataModule, "data", skip={*training_only}, instantiate=False)
     parser.add_class_arguments(SearchSettings, "search")
     parser.add_class_arguments(RegionSettings, "regions")

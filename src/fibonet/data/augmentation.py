@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fibonet.data.channels import with_stand_ins
 from fibonet.data.preprocessing import Pixels
@@ -38,17 +39,28 @@ def with_varied_sequences(images: Pixels, seed: int) -> Pixels:
 
     A network otherwise finds the tumour by its colour, and nothing where a scan has only one sequence.
     """
-    generator, channels = np.random.default_rng(seed), images.shape[3]
-    levels = np.linspace(0, 1, 256)
-    for image in images:
-        for channel in range(channels):
-            gain, gamma = np.exp(generator.uniform(-_LOG_BRIGHTNESS, _LOG_BRIGHTNESS, 2))
-            table = np.rint(255 * (gain * levels**gamma).clip(max=1)).astype(np.uint8)
+    changes = draw_sequence_changes(len(images), images.shape[3], seed)
+    for image, tables, is_lacking in zip(images, *changes, strict=True):
+        for channel, table in enumerate(tables):
             image[..., channel] = table[image[..., channel]]
-        if generator.random() < _LACKING_SHARE:
-            image[..., generator.permutation(channels)[: generator.integers(1, channels)]] = 0
+        if is_lacking:
             image[:] = with_stand_ins(image)
     return images
+
+
+def draw_sequence_changes(count: int, channels: int, seed: int) -> tuple[Pixels, NDArray[np.bool_]]:
+    """New grey levels (N, C, 256), which are all 0 for a lost sequence, and which images lose any."""
+    generator, levels = np.random.default_rng(seed), np.linspace(0, 1, 256)
+    tables, lacking = np.zeros((count, channels, 256), np.uint8), np.zeros(count, bool)
+    for image in range(count):
+        gain, gamma = np.hsplit(
+            np.exp(generator.uniform(-_LOG_BRIGHTNESS, _LOG_BRIGHTNESS, (channels, 2))), 2
+        )
+        tables[image] = np.rint(255 * (gain * levels**gamma).clip(max=1))
+        if generator.random() < _LACKING_SHARE:
+            tables[image, generator.permutation(channels)[: generator.integers(1, channels)]] = 0
+            lacking[image] = True
+    return tables, lacking
 
 
 class Augmentation:
@@ -60,8 +72,8 @@ class Augmentation:
             import albumentations
 
         self._arguments = steps, size
-        transforms = [_transform(albumentations, step, size) for step in steps]
-        self._pipeline = albumentations.Compose(transforms, mask_interpolation=_BILINEAR)
+        self.transforms = [_transform(albumentations, step, size) for step in steps]
+        self._pipeline = albumentations.Compose(self.transforms, mask_interpolation=_BILINEAR)
 
     def __call__(self, images: Pixels, seed: int) -> Pixels:
         # `seed_everything` does not reach this generator, and workers would repeat its draws.
