@@ -19,6 +19,7 @@ from fibonet.ensembles.classifiers import import_xgboost
 from fibonet.ensembles.el_apmc import ELAPMC
 from fibonet.ensembles.elm import ELM
 from fibonet.ensembles.formulas import FORMULAS
+from fibonet.ensembles.logistic import TunedLogistic
 from fibonet.ensembles.rebuilt import Boosted, Rebuilt, Refitted
 from fibonet.ensembles.svm import KernelSVM, OneAgainstOne
 from fibonet.ensembles.voting import FittedVote
@@ -36,6 +37,7 @@ _CLASSES: dict[str, Any] = {
     "one_against_one": OneAgainstOne,
     "refitted": Refitted,
     "stump_boost": StumpBoost,
+    "tuned_logistic": TunedLogistic,
     "vote": FittedVote,
     "xgboost": Boosted,
 }
