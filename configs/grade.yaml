@@ -1,4 +1,5 @@
-# EL-APMC and the 21 other classifiers of its paper, on BraTS label volumes or their features. Add --data.root.
+# A glioma grader beside 22 other classifiers, on BraTS label volumes or their features. Add --data.root.
+grader: logistic # el_apmc is the paper's ensemble, which `model` sets.
 data:
   folds: 5
   repeats: 5

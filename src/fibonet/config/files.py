@@ -23,6 +23,8 @@ _EARLIER_RECIPES = {
     f"{CONFIG_HEADER} 2": "{flip_average: false, locate: false}",
     f"{CONFIG_HEADER} 3": "{locate: false}",
 }
+# Runs of `grade`, known by their `rivals`, had no other grader until they named theirs.
+_EARLIER_GRADER = "{grader: el_apmc}"
 
 
 def located(config: Path) -> Path:
@@ -85,7 +87,8 @@ def _compose(file: Path) -> yaml.MappingNode:
     if not isinstance(root, yaml.MappingNode):
         raise FibonetError(f"{file} holds no settings. Write them as `name: value` lines.")
     _tidy(root, file)
-    _pin(root, _EARLIER_RECIPES.get(first_line.strip(), "{}"))
+    if first_line.startswith(CONFIG_HEADER):
+        _pin_earlier_defaults(root, first_line.strip())
     return root
 
 
@@ -104,10 +107,17 @@ def _tidy(mapping: yaml.MappingNode, file: Path) -> None:
     ]
 
 
-def _pin(root: yaml.MappingNode, settings: str) -> None:
-    for key, section in root.value:
-        if key.value == "model" and isinstance(section, yaml.MappingNode):
-            section.value[:0] = cast(yaml.MappingNode, yaml.compose(settings, yaml.SafeLoader)).value
+def _pin_earlier_defaults(root: yaml.MappingNode, header: str) -> None:
+    sections = {str(key.value): value for key, value in root.value}
+    if "rivals" in sections:
+        _pin(root, _EARLIER_GRADER)
+    elif isinstance(model := sections.get("model"), yaml.MappingNode):
+        _pin(model, _EARLIER_RECIPES.get(header, "{}"))
+
+
+def _pin(mapping: yaml.MappingNode, settings: str) -> None:
+    """They come first, so the file's own win."""
+    mapping.value[:0] = cast(yaml.MappingNode, yaml.compose(settings, yaml.SafeLoader)).value
 
 
 def _is_empty(node: yaml.Node) -> bool:

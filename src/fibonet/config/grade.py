@@ -9,7 +9,15 @@ from jsonargparse import ArgumentParser
 from fibonet.config.parser import SettingsParser, make_absolute
 from fibonet.data.splitting.plan import SplitPlan
 from fibonet.ensembles.el_apmc import ELAPMC
+from fibonet.ensembles.logistic import TunedLogistic
 from fibonet.errors import FibonetError
+
+# Each value of `grader`, and its name in the ranking.
+GRADERS = {
+    "logistic": "Tuned logistic regression",
+    "balanced_logistic": "Balanced logistic regression",
+    "el_apmc": "EL-APMC",
+}
 
 
 @dataclass
@@ -50,26 +58,53 @@ class GradeData:
 
 
 class GradeConfig:
+    """`graders` are the scored ones by name: the chosen `grader` and, among the rivals, EL-APMC."""
+
     def __init__(self, arguments: Sequence[str] = (), overrides: Mapping[str, Any] | None = None) -> None:
         parser = ArgumentParser(
             prog="fibonet grade",
-            description="Grade gliomas with EL-APMC, beside its rivals.",
+            description="Train a glioma grader, and compare it with other classifiers.",
             exit_on_error=False,
         )
         self._parser = SettingsParser(parser)
         parser.add_argument("--seed_everything", type=int, default=0, help="Seed of the classifiers.")
-        parser.add_argument("--rivals", type=bool, default=True, help="With false, only EL-APMC is scored.")
+        parser.add_argument(
+            "--grader",
+            choices=list(GRADERS),
+            default="logistic",
+            help="The model to score and store. balanced_logistic favours the rarer grade, and el_apmc is "
+            "the paper's ensemble, which model.* sets.",
+        )
+        parser.add_argument(
+            "--rivals", type=bool, default=True, help="With false, only the grader is scored."
+        )
         parser.add_class_arguments(GradeData, "data")
         parser.add_class_arguments(ELAPMC, "model", skip={"random_state"})
         self.values = self._parser.parse(arguments, overrides)
         make_absolute(self.values, "data.root", "data.grades")
         built = self._parser.instantiated(self.values)
         self.data: GradeData = built.data
-        self.model: ELAPMC = built.model.set_params(random_state=self.values.seed_everything)
+        self.grader = GRADERS[self.values.grader]
+        self.graders = self._graders(built.model)
+
+    def _graders(self, el_apmc: ELAPMC) -> dict[str, Any]:
+        choice, seed = self.values.grader, self.values.seed_everything
+        is_changed = el_apmc.get_params() != ELAPMC().get_params()
         try:
-            self.model.check()
+            el_apmc.set_params(random_state=seed).check()
         except ValueError as error:
             raise FibonetError(f"Correct the model: {error}") from error
+        graders: dict[str, Any] = {}
+        if choice != "el_apmc":
+            graders[self.grader] = TunedLogistic(balanced=choice == "balanced_logistic", random_state=seed)
+        if choice == "el_apmc" or self.values.rivals:
+            graders[GRADERS["el_apmc"]] = el_apmc
+        elif is_changed:
+            raise FibonetError(
+                "The model.* settings are EL-APMC's, which this run would not use. "
+                "Add --grader el_apmc, or leave them out."
+            )
+        return graders
 
     def to_yaml(self) -> str:
         return self._parser.to_yaml(self.values)

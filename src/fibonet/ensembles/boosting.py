@@ -1,7 +1,6 @@
 """AdaBoost (SAMME) on decision stumps. Each feature is sorted once, where scikit-learn sorts every round."""
 
 import numpy as np
-import torch
 
 from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, ScoringClassifier
@@ -120,5 +119,7 @@ class _SortedBlock:
 
 
 def _running_sums(rows: Matrix) -> Matrix:
-    # NumPy's takes three times as long.
+    # NumPy's takes three times as long. Imported here, as `grade` would wait seconds for it and never use it.
+    import torch
+
     return torch.from_numpy(rows).cumsum(dim=1).numpy()

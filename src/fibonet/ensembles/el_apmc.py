@@ -124,8 +124,8 @@ class ELAPMC(ScoringClassifier):
         weights = self.weights_ * (out_of_bag | ~out_of_bag.any(axis=1, keepdims=True))
         scores = np.empty((len(choices), len(targets), len(self.classes_)))
         for rows in self._blocks(len(targets)):
-            members = self._members(features[rows])
-            scores[:, rows] = [fused(members, weights[rows], *choice) for choice in choices]
+            members, block_weights = self._members(features[rows]), np.asfortranarray(weights[rows])
+            scores[:, rows] = [fused(members, block_weights, *choice) for choice in choices]
         outcomes = [_best_threshold(fused_scores, targets) for fused_scores in scores]
         best = int(np.argmin([errors for errors, _ in outcomes]))
         self.f_, self.exponent_ = choices[best][0], float(choices[best][1])
@@ -142,7 +142,9 @@ class ELAPMC(ScoringClassifier):
     def _members(self, features: Matrix) -> Matrix:
         """Log probabilities by row, member and class."""
         seen = ((features - self.mean_) / self.scale_).T[self.subspaces_].swapaxes(1, 2)
-        return log_softmax((seen @ self.coef_).swapaxes(0, 1) + self.intercept_, axis=2)
+        scores = (seen @ self.coef_).swapaxes(0, 1) + self.intercept_
+        # With the few classes outermost in memory, sums over either axis run along whole rows.
+        return log_softmax(np.asfortranarray(scores), axis=2)
 
     def _blocks(self, rows: int) -> Any:
         return row_blocks(rows, 8 * self.n_estimators * max(self.coef_.shape[1:]))

@@ -80,7 +80,12 @@ def _model(run: RunFolder, metrics: Plain, config: Plain) -> dict[str, Any] | No
         return common | _ensemble(runs, config)
     if "grading" in metrics:
         rivals = len(metrics["grading"]["ranking"]) - 1
-        return common | {"kind": "grader", "discriminants": config["model"]["n_estimators"], "rivals": rivals}
+        return common | {
+            "kind": "grader",
+            "grader": config.get("grader", "el_apmc"),
+            "discriminants": config["model"]["n_estimators"],
+            "rivals": rivals,
+        }
     return None
 
 

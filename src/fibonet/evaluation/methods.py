@@ -276,11 +276,21 @@ def _ensemble_fitting(model: Plain) -> Sentences:
 
 
 def _grader(model: Plain, _: Plain) -> Sentences:
-    yield (
-        "Each case was described by eight features of its tumour segmentation, and graded by EL-APMC, an "
-        f"ensemble of {model['discriminants']} linear discriminants on random subsets of the cases and "
-        f"features (seed {model['seed']})."
-    )
+    opening = "Each case was described by eight features of its tumour segmentation, and graded by"
+    # Earlier runs do not name theirs.
+    if (grader := model.get("grader", "el_apmc")) == "el_apmc":
+        yield (
+            f"{opening} EL-APMC, an ensemble of {model['discriminants']} linear discriminants on random "
+            f"subsets of the cases and features (seed {model['seed']})."
+        )
+    else:
+        yield f"{opening} ridge logistic regression on their standardised inverse hyperbolic sines."
+        yield (
+            "The scale of that transform and the penalty minimised the log loss of a stratified "
+            f"cross-validation within each training set (seed {model['seed']})."
+        )
+    if grader == "balanced_logistic":
+        yield "The probabilities were shifted to those of equally common grades."
     if rivals := model["rivals"]:
         yield f"It was compared with {_counted(rivals, 'other classifier')} on the same folds."
     yield "The stored grader was then fitted on all the cases."

@@ -161,9 +161,10 @@ def _tables(metrics: Mapping[str, Any], part: str) -> list[ScoreTable]:
     if search := metrics.get("search"):
         tables += _search_tables(search)
     if grading := metrics.get("grading"):
-        columns = RATES | {"balanced_accuracy": "Balanced", "p_holm": "p against EL-APMC"}
+        grader = next(row["classifier"] for row in grading["ranking"] if row["p"] is None)
+        columns = RATES | {"balanced_accuracy": "Balanced", "p_holm": "p"}
         rows = {row["classifier"]: [row[key] for key in columns] for row in grading["ranking"]}
-        note = f"{_positive(grading)} p is from a paired test, with Holm's correction."
+        note = f"{_positive(grading)} p is from a paired test against {grader}, with Holm's correction."
         tables.append(ScoreTable("All classifiers", note, list(columns.values()), rows, shaded=False))
     return tables
 

@@ -1,1 +1,1 @@
-"""BraTS cases, their descriptors, and EL-APMC beside its rivals."""
+"""BraTS cases, their descriptors, and a grader beside its rivals."""

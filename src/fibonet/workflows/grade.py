@@ -1,4 +1,4 @@
-"""`grade`: EL-APMC beside its rivals under repeated folds, and a grader fitted on all the cases."""
+"""`grade`: a grader beside its rivals under repeated folds, and then fitted on all the cases."""
 
 import logging
 import time
@@ -15,23 +15,16 @@ from fibonet.data.grouping.fingerprints import identity
 from fibonet.data.manifests.class_names import positive_class
 from fibonet.data.manifests.summary import describe_sites
 from fibonet.data.splitting.sites import POOLED_SITES, SiteFolds, describe_site_folds
+from fibonet.ensembles.el_apmc import ELAPMC
 from fibonet.errors import FibonetError, some
 from fibonet.evaluation import figures
 from fibonet.evaluation.results import Result, save_result
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.evaluation.wording import RATES
 from fibonet.grading.cases import Cases, load_cases
-from fibonet.grading.contest import (
-    GRADER,
-    LARGEST,
-    Fold,
-    contest,
-    draw_folds,
-    draw_site_folds,
-    rank_classifiers,
-    rivals,
-)
+from fibonet.grading.contest import LARGEST, Fold, contest, draw_folds, draw_site_folds, rank_classifiers
 from fibonet.grading.predictor import GradePredictor
+from fibonet.grading.rivals import rivals
 from fibonet.grading.scoring import case_scored_set, case_scores, reading_notes, save_case_split
 from fibonet.runs.folder import RunFolder, versions
 from fibonet.runs.predictions import RepeatAndFold
@@ -72,29 +65,24 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
     if any(cases.sites):
         log.info("%s", one_line(describe_sites(cases.sites, "cases")))
 
-    answers = contest(config.model, cases.features, targets, folds, config.values.rivals)
-    scored_sets = {
-        name: ScoredSet.pooled(
-            {
-                place: case_scored_set(cases, fold.test, classes.tolist(), by_fold[place])
-                for place, fold in folds.items()
-            }
-        )
+    rival_seed = config.values.seed_everything if config.values.rivals else None
+    answers = contest(config.graders, cases.features, targets, folds, rival_seed)
+    scored_set = ScoredSet.pooled(
+        {
+            place: case_scored_set(cases, fold.test, classes.tolist(), answers[config.grader][place])
+            for place, fold in folds.items()
+        }
+    )
+    predictions = {
+        name: replace(scored_set.predictions, probabilities=np.concatenate(list(by_fold.values())))
         for name, by_fold in answers.items()
     }
-    if config.values.rivals and (failed := [name for name in rivals(1, 1, 0) if name not in scored_sets]):
+    if config.values.rivals and (failed := [name for name in rivals(1, 1, 0) if name not in answers]):
         notes.append(f"Left out, as they cannot be fitted to every fold: {some(failed, 21)}.")
-    scored_set = replace(
-        scored_sets[GRADER], baselines={"largest_class": scored_sets[LARGEST].predictions.predicted}
-    )
+    scored_set = replace(scored_set, baselines={"largest_class": predictions[LARGEST].predicted})
     positive = positive_class(classes.tolist())
-    ranking = rank_classifiers(
-        {name: pooled.predictions for name, pooled in scored_sets.items()},
-        scored_set.groups,
-        GRADER,
-        positive,
-    )
-    predictor = GradePredictor.fitted(config.model, cases, data.site_pattern)
+    ranking = rank_classifiers(predictions, scored_set.groups, config.grader, positive)
+    predictor = GradePredictor.fitted(config.graders[config.grader], cases, data.site_pattern)
 
     run.write_config(config.to_yaml())
     save_case_split(run, cases, scored_set.rows, (row for fold in folds.values() for row in fold.train))
@@ -102,8 +90,7 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
     write_table(run.ranking, list(ranking[0]), (list(row.values()) for row in ranking))
     with figures.house_style():
         by_rate = {label: {row["classifier"]: row[key] for row in ranking} for key, label in RATES.items()}
-        figures.save_figure(figures.ranked_scores(by_rate, GRADER), run.figures / "ranking")
-    model = predictor.model
+        figures.save_figure(figures.ranked_scores(by_rate, config.grader), run.figures / "ranking")
     metrics = versions() | {
         "classes": predictor.classes,
         "split": split,
@@ -111,13 +98,19 @@ def _grade(config: GradeConfig, run: RunFolder) -> Result:
         "test": case_scores(scored_set),
         "grading": {"positive": positive, "labels": cases.convention, "ranking": ranking},
         "training": {
-            "model": f"{GRADER}; on all cases it takes the {model.f_} mean with exponent {model.exponent_:g}",
+            "model": f"{config.grader}; on all cases it takes {_choices(predictor.model)}",
             "parameters": None,
             "device": "cpu",
             "seconds": round(time.perf_counter() - started, 1),
         },
     }
     return save_result(run, metrics, scored_set)
+
+
+def _choices(model: Any) -> str:
+    if isinstance(model, ELAPMC):
+        return f"the {model.f_} mean with exponent {model.exponent_:g}"
+    return f"a knee of {model.knee_:g} and a penalty of {model.penalty_:g}"
 
 
 def _graded(cases: Cases, config: GradeConfig) -> tuple[Cases, list[str]]:
