@@ -1,11 +1,13 @@
-"""Time the ensembles, the thresholds, EL-APMC and Grad-CAM beside the plain way, in one run.
+"""Time the ensembles, the thresholds, the graders and Grad-CAM beside the plain way, in one run.
 
 python scripts/benchmark_methods.py extraction thresholds el_apmc gradcam memory
 python scripts/benchmark_methods.py grid --root DATA/brain-4
+python scripts/benchmark_methods.py grade --root DATA/brats-2020
 """
 
 import argparse
 import os
+import resource
 import tempfile
 import time
 import warnings
@@ -38,6 +40,7 @@ from fibonet.explain.heat import Explainer
 from fibonet.features.embedding import NetworkExtractor
 from fibonet.features.extractor import extract, oriented_scans
 from fibonet.features.regions import Foreground, TsallisRegions
+from fibonet.grading.cases import Cases, load_cases
 from fibonet.models import Backbone, Fibonacci
 from fibonet.models.architecture import as_input, with_fast_layout
 from fibonet.models.hardware import has_native_bf16, pick_device
@@ -172,6 +175,31 @@ def el_apmc(root: Path | None, scratch: Path) -> None:
         )
 
 
+def grade(root: Path | None, scratch: Path) -> None:
+    """The whole command. The larger table repeats the cases under new names, with noise."""
+    generator = np.random.default_rng(0)
+    if root:
+        given = load_cases(root)
+        features, grades = given.features, given.grades
+    else:
+        is_high = np.arange(369) % 5 > 0
+        features = generator.lognormal(is_high[:, None], size=(len(is_high), 8))
+        grades = np.where(is_high, "HGG", "LGG").tolist()
+    for times in (1, 10):
+        names, table = [f"case{row}" for row in range(times * len(grades))], scratch / f"{times}.csv"
+        noise = generator.lognormal(0, 0.1, (len(names), 8)) if times > 1 else 1
+        Cases(names, np.tile(features, (times, 1)) * noise, grades * times, names).save(table)
+        for grader in ("logistic", "el_apmc"):
+            where = [f"--data.root={table}", f"--output={scratch}/{grader}-{times}"]
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            measured = python("-m", "fibonet", "grade", f"--grader={grader}", *where)
+            used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+            report(
+                f"grade with {grader} on {len(names):,} cases",
+                f"{used:.1f} CPU seconds, {measured.seconds:.0f} s, {measured.peak_gb:.2f} GB",
+            )
+
+
 def gradcam(root: Path | None, scratch: Path) -> None:
     images = np.random.default_rng(0).integers(256, size=(512, 96, 96), dtype=np.uint8)
     network = Fibonacci().build(4).to(DEVICE)
@@ -198,14 +226,14 @@ def memory(root: Path | None, scratch: Path) -> None:
         report(f"ensemble on {images:,} images", f"{measured.seconds:.0f} s, {measured.peak_gb:.2f} GB")
 
 
-JOBS = {job.__name__: job for job in (extraction, grid, thresholds, el_apmc, gradcam, memory)}
+JOBS = {job.__name__: job for job in (extraction, grid, thresholds, el_apmc, grade, gradcam, memory)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="+", choices=JOBS)
     parser.add_argument(
-        "--root", type=Path, help="class folders for grid and thresholds; by default phantoms"
+        "--root", type=Path, help="the data for grid, thresholds and grade; by default it is generated"
     )
     options = parser.parse_args()
     warnings.simplefilter("ignore")

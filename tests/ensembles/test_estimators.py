@@ -10,18 +10,18 @@ from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from fibonet.ensembles import svm
 from fibonet.ensembles.boosting import StumpBoost
-from fibonet.ensembles.el_apmc import ELAPMC, SCALES, _best_threshold, _discriminant, fused
+from fibonet.ensembles.el_apmc import ELAPMC, SCALES, _best_threshold, _discriminants, fused
 from fibonet.ensembles.elm import ELM
+from fibonet.ensembles.logistic import TunedLogistic
 from fibonet.ensembles.svd import EnergySVD
 from fibonet.ensembles.svm import KernelSVM
 from fibonet.ensembles.voting import Vote
 from fibonet.features.regions import TsallisRegions
-from fibonet.grading.contest import KernelNB, RUSBoost
+from fibonet.grading.rivals import KernelNB
 
 
 def data(classes, rows=150):
@@ -41,7 +41,7 @@ def data(classes, rows=150):
         ELAPMC(20),
         ELAPMC(20, mean="f_mean"),
         KernelNB(),
-        RUSBoost(DecisionTreeClassifier(max_depth=3, random_state=0), 5),
+        TunedLogistic(),
         Vote([("svm", KernelSVM()), ("bayes", GaussianNB())]),
         EnergySVD(),
         TsallisRegions(),
@@ -72,32 +72,6 @@ def test_the_booster_is_scikit_learns(classes, rate):
     theirs = AdaBoostClassifier(n_estimators=30, learning_rate=rate, random_state=0).fit(features, targets)
     np.testing.assert_allclose(ours.weights_, theirs.estimator_weights_)
     np.testing.assert_array_equal(ours.predict(others), theirs.predict(others))
-
-
-class CertainTree(DecisionTreeClassifier):
-    def predict_proba(self, X):
-        return np.eye(2)[self.predict(X)]
-
-
-@pytest.mark.parametrize("rate", [1.0, 0.1])
-def test_rusboost_is_adaboost_on_two_equal_classes(rate):
-    features, targets, others = data(2)
-    rows = np.concatenate([np.flatnonzero(targets == number)[:60] for number in (0, 1)])
-    stump = CertainTree(max_depth=1, random_state=0)
-    ours, theirs = (
-        kind(stump, n_estimators=20, learning_rate=rate, random_state=0).fit(features[rows], targets[rows])
-        for kind in (RUSBoost, AdaBoostClassifier)
-    )
-    np.testing.assert_allclose(ours.weights_, theirs.estimator_weights_)
-    np.testing.assert_array_equal(ours.predict(others), theirs.predict(others))
-
-
-def test_each_round_of_rusboost_draws_the_smallest_class_size_from_every_class():
-    features, targets = data(3)[0], np.repeat([0, 1, 2], [100, 40, 10])
-    model = RUSBoost(GaussianNB(), 4, random_state=0).fit(features, targets)
-    first = model.estimators_[0]
-    np.testing.assert_allclose(first.class_count_, [10 / 150] * 3)
-    np.testing.assert_allclose(first.theta_[2], features[140:].mean(axis=0))
 
 
 @pytest.mark.parametrize("nodes", [40, 1200])
@@ -152,7 +126,7 @@ def test_every_mean_lies_between_its_members(exponent, f):
 
 def test_a_member_is_a_linear_discriminant():
     features, targets, others = data(3)
-    coefficients, intercepts = _discriminant(features[:, :4], targets)
+    coefficients, intercepts = _discriminants(features[:, :4], targets)
     expected = LinearDiscriminantAnalysis().fit(features[:, :4], targets).predict(others[:, :4])
     assert ((others[:, :4] @ coefficients + intercepts).argmax(axis=1) == expected).mean() > 0.98
 

@@ -204,7 +204,7 @@ def test_a_runs_convention_does_not_decide_for_other_volumes(tmp_path):
     for number in range(12):
         save(tmp_path / f"in/{('HGG', 'LGG')[number % 2]}/c{number}_seg.nii", 2023, tissues(number))
     data = {"root": tmp_path / "in", "labels": "ped2023", "folds": 2, "repeats": 1}
-    run = fibonet.grade(data=data, model={"n_estimators": 5}, rivals=False).folder
+    run = fibonet.grade(data=data, rivals=False).folder
     assert fibonet.grade(run / "config.yaml").metrics["grading"]["labels"] == 2023
 
     with pytest.raises(FibonetError, match="--labels"):

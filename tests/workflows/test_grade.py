@@ -1,12 +1,17 @@
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import fibonet
 from fibonet.cli.main import main
+from fibonet.config.grade import GradeConfig
 from fibonet.errors import FibonetError
 from fibonet.grading.cases import Cases
+from fibonet.runs.predictions import Predictions
+
+STORED = Path(__file__).parents[1] / "stored/format-3"
 
 
 def table(file, count, seed, signal=3.0):
@@ -22,12 +27,15 @@ def test_grading_from_a_table(repository, tmp_path):
     options = ["--data.root", str(cases), "--data.repeats=1", "--data.folds=2", "--output", str(run)]
     assert main(["grade", "--config", str(repository / "configs/grade.yaml"), *options]) == 0
     ranking = {row["classifier"]: row for row in csv.DictReader((run / "ranking.csv").open())}
-    assert len(ranking) == 23
+    assert len(ranking) == 24
     guess = ranking["Always the larger class"]
     assert (float(guess["accuracy"]), float(guess["recall"])) == (pytest.approx(2 / 3), 1)
-    assert float(ranking["EL-APMC"]["accuracy"]) > 0.9
+    assert all(float(ranking[name]["accuracy"]) > 0.9 for name in ("Tuned logistic regression", "EL-APMC"))
     assert float(guess["p"]) == pytest.approx(2 * 0.5**10, abs=0.01)
     assert (run / "figures/ranking.pdf").exists()
+    report = (run / "report.html").read_text()
+    assert "against Tuned logistic regression" in report and "graded by ridge logistic regression" in report
+    assert "compared with 23 other classifiers" in report and "equally common" not in report
 
     assert fibonet.predict(run, cases).predicted == ["LGG", "HGG", "HGG"] * 10
     assert fibonet.test(run).metrics["test"]["accuracy"] == fibonet.compare(run).table[0]["accuracy"]
@@ -42,6 +50,27 @@ def test_noise_is_graded_at_chance(tmp_path):
     result = fibonet.grade(data={"root": table(tmp_path / "noise.csv", 120, 0, signal=0)}, rivals=False)
     assert result.metrics["test"]["balanced_accuracy"] < 0.62
     assert sorted(set(result.predictions.places)) == [(r, f) for r in range(1, 6) for f in range(1, 6)]
+
+
+def test_an_earlier_run_repeats_with_the_papers_grader():
+    result = fibonet.grade(STORED / "grades/config.yaml", data={"root": STORED / "cases.csv"})
+    stored = Predictions.load(STORED / "grades/predictions.csv")
+    assert result.predictions.paths == stored.paths
+    np.testing.assert_allclose(result.predictions.probabilities, stored.probabilities, atol=1e-5)
+    report = (result.folder / "report.html").read_text()
+    assert "against EL-APMC" in report and "ensemble of 10 linear discriminants" in report
+
+
+def test_a_stored_config_keeps_its_own_grader(tmp_path):
+    text = GradeConfig(["--data.root=cases.csv", "--grader=balanced_logistic"]).to_yaml()
+    (file := tmp_path / "config.yaml").write_text(f"# fibonet run, format 4\n{text}")
+    config = GradeConfig([f"--config={file}"])
+    assert config.graders[config.grader].balanced
+
+
+def test_settings_that_no_classifier_would_use_are_refused():
+    with pytest.raises(FibonetError, match="--grader el_apmc"):
+        GradeConfig(["--data.root=cases.csv", "--rivals=false", "--model.exponent=2"])
 
 
 def test_too_few_of_a_grade(tmp_path):

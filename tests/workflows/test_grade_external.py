@@ -27,7 +27,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("grading")
     cases = table(folder / "cases.csv", ["HGG", "LGG"] * 8, 0, patients=[f"p{n}" for n in range(16)])
     data = {"root": cases, "folds": 2, "repeats": 1}
-    return fibonet.grade(data=data, model={"n_estimators": 10}, rivals=False, output=folder / "run").folder
+    return fibonet.grade(data=data, rivals=False, output=folder / "run").folder
 
 
 @pytest.mark.parametrize(("command", "part"), [(fibonet.test, "test"), (fibonet.validate, "val")])

@@ -104,11 +104,12 @@ class ELAPMC(ScoringClassifier):
         for rows in (np.flatnonzero(targets == number) for number in range(len(self.classes_))):
             drawn = generator.rand(len(rows), self.n_estimators).argsort(axis=0)
             out_of_bag[rows] = drawn >= max(1, round(self.in_bag * len(rows)))
+        bags = np.nonzero(~out_of_bag.T)[1].reshape(self.n_estimators, -1)
         members = [
-            _discriminant(scaled[np.ix_(bag, subspace)], targets[bag])
-            for bag, subspace in zip(~out_of_bag.T, self.subspaces_, strict=True)
+            _discriminants(scaled[bags[some, :, None], self.subspaces_[some, None]], targets[bags[some]])
+            for some in row_blocks(self.n_estimators, 8 * bags.shape[1] * max(width, len(self.classes_)))
         ]
-        self.coef_, self.intercept_ = map(np.stack, zip(*members, strict=True))
+        self.coef_, self.intercept_ = map(np.concatenate, zip(*members, strict=True))
 
         blocks = list(self._blocks(len(targets)))
         right = np.concatenate(
@@ -150,14 +151,15 @@ class ELAPMC(ScoringClassifier):
         return row_blocks(rows, 8 * self.n_estimators * max(self.coef_.shape[1:]))
 
 
-def _discriminant(features: Matrix, targets: Indices) -> tuple[Matrix, Matrix]:
+def _discriminants(features: Matrix, targets: Indices) -> tuple[Matrix, Matrix]:
+    """Coefficients and intercepts for each of a stack of tables."""
     members = np.eye(targets.max() + 1)[targets]
-    counts = members.sum(axis=0)
-    means = members.T @ features / counts[:, None]
-    residuals = features - means[targets]
-    covariance = residuals.T @ residuals / max(1, len(targets) - len(counts))
-    coefficients = np.linalg.solve(covariance + _RIDGE * np.eye(len(covariance)), means.T)
-    return coefficients, np.log(counts / counts.sum()) - (means.T * coefficients).sum(axis=0) / 2
+    counts, rows = members.sum(axis=-2), targets.shape[-1]
+    means = members.mT @ features / counts[..., None]
+    residuals = features - members @ means
+    covariance = residuals.mT @ residuals / max(1, rows - counts.shape[-1])
+    coefficients = np.linalg.solve(covariance + _RIDGE * np.eye(features.shape[-1]), means.mT)
+    return coefficients, np.log(counts / rows) - (means.mT * coefficients).sum(axis=-2) / 2
 
 
 def _best_threshold(scores: Matrix, targets: Indices) -> tuple[int, float]:

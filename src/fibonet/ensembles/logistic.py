@@ -44,16 +44,20 @@ class TunedLogistic(ScoringClassifier):
         truth = np.eye(len(self.classes_))[:, targets]
         sizes = np.abs(features).mean(axis=0, dtype=np.float64)
         self.sizes_ = np.where(sizes > 0, sizes, 1.0)
-        folds = _deal(targets, check_random_state(self.random_state))
+        held_out = _deal(targets, check_random_state(self.random_state)) == np.arange(INNER_FOLDS)[:, None]
         losses = []
         for knee in KNEES:
             self._set_knee(knee, features)
             design = self._design(features)
-            losses.append(sum(_held_out_losses(design, truth, folds == fold) for fold in np.unique(folds)))
+            losses += [
+                -(truth * held_out[:, None] * _log_probabilities(weights, design)).sum()
+                for weights in _fits(design, truth, ~held_out)
+            ]
         best_knee, best_penalty = divmod(int(np.argmin(losses)), len(PENALTIES))
         self._set_knee(KNEES[best_knee], features)
         self.penalty_ = PENALTIES[best_penalty]
-        self.weights_ = list(_fits(self._design(features), truth))[best_penalty]
+        every_row = np.ones((1, len(targets)), bool)
+        (self.weights_,) = list(_fits(self._design(features), truth, every_row))[best_penalty]
         if self.balanced:
             self.weights_[:, 0] -= np.log(truth.mean(axis=1))
 
@@ -81,40 +85,40 @@ def _deal(targets: Indices, generator: np.random.RandomState) -> Indices:
     return np.lexsort((generator.rand(len(targets)), targets)).argsort() % INNER_FOLDS
 
 
-def _held_out_losses(design: Matrix, truth: Matrix, held_out: NDArray[np.bool_]) -> Matrix:
-    """The summed log loss under each penalty."""
-    fits = _fits(design.compress(~held_out, axis=1), truth.compress(~held_out, axis=1))
-    design, truth = design[:, held_out], truth[:, held_out]
-    return np.array([-(truth * _log_probabilities(weights, design)).sum() for weights in fits])
-
-
-def _fits(design: Matrix, truth: Matrix) -> Iterator[Matrix]:
-    """The weights (classes, terms) under each penalty."""
-    weights = np.zeros((len(truth), len(design)))
+def _fits(design: Matrix, truth: Matrix, in_training: NDArray[np.bool_]) -> Iterator[Matrix]:
+    """Under each penalty, the weights by fold, class and term."""
+    weights = np.zeros((len(in_training), len(truth), len(design)))
+    # Of each pair of terms, by row.
+    products = (design[:, None] * design).reshape(-1, design.shape[1]).T
     for penalty in PENALTIES:
         # scikit-learn penalises the difference of two classes' weights, which is twice each one.
         ridge = np.full(len(design), penalty * (2 if len(truth) == 2 else 1))
         ridge[0] = _INTERCEPT_PENALTY
-        yield (weights := _newton(weights, design, truth, ridge))
+        yield (weights := _newton(weights, design, products, truth, in_training[:, None], ridge))
 
 
-def _newton(weights: Matrix, design: Matrix, truth: Matrix, ridge: Matrix) -> Matrix:
-    """scikit-learn's solvers reach the same weights, but take too long to start for thousands of fits."""
+def _newton(
+    weights: Matrix, design: Matrix, products: Matrix, truth: Matrix, counted: Matrix, ridge: Matrix
+) -> Matrix:
+    """All folds at once. scikit-learn finds the same weights, but is too slow for thousands of fits."""
+    (folds, classes, terms), labels = weights.shape, truth * counted
 
     def evaluated(trial: Matrix) -> tuple[float, Matrix]:
         logs = _log_probabilities(trial, design)
-        return (trial**2 @ ridge).sum() / 2 - np.vdot(truth, logs), np.exp(logs)
+        return (trial**2 @ ridge).sum() / 2 - np.vdot(labels, logs), np.exp(logs)
 
-    classes = np.eye(len(truth))[:, :, None]
-    ridges = np.diag(np.tile(ridge, len(truth)))
+    ridges = np.diag(np.tile(ridge, classes))
     loss, probabilities = evaluated(weights)
     for _ in range(_MOST_STEPS):
-        gradient = (probabilities - truth) @ design.T + ridge * weights
-        covariances = probabilities * (classes - probabilities[:, None])
-        blocks = np.array([(row[:, None] * design) @ design.T for row in covariances])
-        hessian = blocks.swapaxes(1, 2).reshape(ridges.shape) + ridges
-        step = np.linalg.solve(hessian, gradient.ravel()).reshape(weights.shape)
-        if np.vdot(step, gradient) < _LEAST_GAIN * len(design.T):
+        expected = probabilities * counted
+        gradient = (expected - labels) @ design.T + ridge * weights
+        covariances = expected[:, None] * (np.eye(classes)[:, :, None] - probabilities[:, :, None])
+        blocks = (covariances.reshape(-1, len(products)) @ products).reshape(
+            -1, classes, classes, terms, terms
+        )
+        hessians = blocks.swapaxes(2, 3).reshape(folds, *ridges.shape) + ridges
+        step = np.linalg.solve(hessians, gradient.reshape(folds, -1, 1)).reshape(weights.shape)
+        if np.vdot(step, gradient) < _LEAST_GAIN * counted.size:
             return weights - step
         while (reached := evaluated(weights - step))[0] > loss:
             step /= 2
@@ -123,7 +127,7 @@ def _newton(weights: Matrix, design: Matrix, truth: Matrix, ridge: Matrix) -> Ma
 
 
 def _log_probabilities(weights: Matrix, design: Matrix) -> Matrix:
-    """By class and row. SciPy's `log_softmax` spends longer on its checks than on so small a sum."""
+    """By fold, class and row. SciPy's `log_softmax` spends longer on its checks than on so small a sum."""
     scores = weights @ design
-    scores -= scores.max(axis=0)
-    return scores - np.log(np.exp(scores).sum(axis=0))
+    scores -= scores.max(axis=1, keepdims=True)
+    return scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import batched, chain
 from typing import Any, NamedTuple
 
 import joblib
@@ -19,12 +20,15 @@ from fibonet.ensembles.base import Matrix
 from fibonet.errors import FibonetError
 from fibonet.evaluation.comparison import add_holm
 from fibonet.evaluation.metrics import accuracy_interval, class_score, compute_metrics, sign_flip_p
+from fibonet.grading.boosted_trees import BOOSTED_RIVALS
 from fibonet.grading.rivals import rivals
+from fibonet.grading.trees import SortedTable
 from fibonet.runs.predictions import Predictions, Probabilities, RepeatAndFold
 
 LARGEST = "Always the larger class"
-# Training rows over all folds. With fewer, starting processes costs more than they save.
-_ROWS_FOR_PROCESSES = 20_000
+# The cases times the folds of one task: enough for the boosted trees to share steps, and few enough for the
+# CPU's cache. A few hundred cases make one task, and start no process, which would cost more than it saves.
+_ROWS_A_TASK = 16_000
 
 
 class Fold(NamedTuple):
@@ -71,19 +75,12 @@ def contest(
 
     Without a `rival_seed`, the rivals are left out.
     """
-    is_long = rival_seed is not None and sum(len(fold.train) for fold in folds.values()) > _ROWS_FOR_PROCESSES
+    batches = list(batched(folds.values(), max(1, _ROWS_A_TASK // len(targets)), strict=False))
     # Processes, because small fits spend their time in Python.
-    jobs = min(joblib.cpu_count(), len(folds)) if is_long else 1
-    tasks = (joblib.delayed(_fold)(graders, features, targets, fold, rival_seed) for fold in folds.values())
-    results = list(
-        tqdm(
-            joblib.Parallel(jobs, return_as="generator")(tasks),
-            "Folds",
-            len(folds),
-            leave=False,
-            disable=None,
-        )
-    )
+    jobs = 1 if rival_seed is None else min(joblib.cpu_count(), len(batches))
+    tasks = (joblib.delayed(_folds)(graders, features, targets, batch, rival_seed) for batch in batches)
+    finished = chain.from_iterable(joblib.Parallel(jobs, return_as="generator")(tasks))
+    results = list(tqdm(finished, "Folds", len(folds), leave=False, disable=None))
     names = [name for name in results[0] if all(name in result for result in results)]
     return {
         name: {place: result[name] for place, result in zip(folds, results, strict=True)} for name in names
@@ -108,6 +105,25 @@ def rank_classifiers(
     return sorted(rows, key=lambda row: (-row["accuracy"], -row["balanced_accuracy"], row["classifier"]))
 
 
+def _folds(
+    graders: Mapping[str, Any],
+    features: Matrix,
+    targets: Indices,
+    folds: Sequence[Fold],
+    rival_seed: int | None,
+) -> list[dict[str, Probabilities]]:
+    results = [_fold(graders, features, targets, fold, rival_seed) for fold in folds]
+    if rival_seed is not None:
+        table = SortedTable(features, targets)
+        in_training = np.array([np.isin(np.arange(len(targets)), fold.train) for fold in folds])
+        for name, boost in BOOSTED_RIVALS.items():
+            for answers, fold, guesses in zip(
+                results, folds, boost(table, in_training, rival_seed), strict=True
+            ):
+                answers[name] = _certain(guesses[fold.test], targets)
+    return results
+
+
 def _fold(
     graders: Mapping[str, Any], features: Matrix, targets: Indices, fold: Fold, rival_seed: int | None
 ) -> dict[str, Probabilities]:
@@ -123,6 +139,9 @@ def _fold(
     with warnings.catch_warnings(action="ignore"):
         for name, model in (others | {LARGEST: DummyClassifier()}).items():
             with suppress(ValueError):
-                guesses = model.fit(train, grades).predict(test)
-                answers[name] = np.eye(targets.max() + 1, dtype=np.float32)[guesses]
+                answers[name] = _certain(model.fit(train, grades).predict(test), targets)
     return answers
+
+
+def _certain(guesses: Indices, targets: Indices) -> Probabilities:
+    return np.eye(targets.max() + 1, dtype=np.float32)[guesses]

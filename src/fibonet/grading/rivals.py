@@ -12,8 +12,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, ScoringClassifier, row_blocks
-from fibonet.grading.subspaces import SubspaceDiscriminant, SubspaceNeighbour
-from fibonet.grading.trees import AdaBoost, Forest, RUSBoost
+from fibonet.grading.bagging import Forest, SubspaceDiscriminant, SubspaceNeighbour
 
 _NEIGHBOURS = 10
 # Terms this far below the largest add nothing to a sum, and their exponentials are slow to underflow.
@@ -21,7 +20,7 @@ _LEAST_EXPONENT = -50.0
 
 
 def rivals(features: int, rows: int, seed: int) -> dict[str, Any]:
-    """For so many features and training rows. They expect standardised features."""
+    """All but the `BOOSTED_RIVALS`, for so many standardised features and training rows."""
     neighbours = min(_NEIGHBOURS, rows)
 
     def gaussian_svm(scale: float) -> SVC:
@@ -34,7 +33,7 @@ def rivals(features: int, rows: int, seed: int) -> dict[str, Any]:
     return {
         "Logistic regression": LogisticRegression(C=np.inf, max_iter=1000),
         "Linear SVM": SVC(kernel="linear"),
-        "Bagged trees": Forest(splits=350, random_state=seed),
+        "Bagged trees": Forest(random_state=seed),
         "Subspace discriminant": SubspaceDiscriminant(random_state=seed),
         "Linear discriminant": LinearDiscriminantAnalysis("lsqr"),
         "Medium Gaussian SVM": gaussian_svm(1),
@@ -48,9 +47,7 @@ def rivals(features: int, rows: int, seed: int) -> dict[str, Any]:
         "Decision tree": DecisionTreeClassifier(max_leaf_nodes=5, random_state=seed),
         "Kernel naive Bayes": KernelNB(),
         "Cubic SVM": polynomial_svm(3),
-        "RUS boosted trees": RUSBoost(random_state=seed),
         "Fine KNN": KNeighborsClassifier(1),
-        "Boosted trees": AdaBoost(random_state=seed),
         "Cosine KNN": KNeighborsClassifier(neighbours, metric="cosine"),
         "Fine Gaussian SVM": gaussian_svm(1 / 4),
     }

@@ -1,125 +1,142 @@
-"""Ensembles of scikit-learn's decision trees.
+"""Many decision trees on one table, grown side by side.
 
-Its own ensembles clone each tree and check its input again, which on a few hundred rows takes longer than
-growing it. These draw the same seeds, and so grow the same trees.
+On a few hundred rows, scikit-learn spends most of a tree's time on checks and on sorting. Here each feature
+is sorted once, and each step splits one leaf of every tree. The trees are those of `DecisionTreeClassifier`
+with `max_leaf_nodes`, but for the choice between equally good splits.
 """
 
-from abc import abstractmethod
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
-from sklearn import config_context
-from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils import check_random_state
 
 from fibonet.data.grouping.similarity import Indices
-from fibonet.ensembles.base import Matrix, ScoringClassifier
-from fibonet.ensembles.formulas import highest
+from fibonet.ensembles.base import Matrix
 
-_LEAST_LOSS = 1e-10
-_EPSILON = np.finfo(np.float64).eps
-
-
-def member_generators(random_state: Any, members: int) -> Iterator[np.random.RandomState]:
-    """Each member's, seeded as in scikit-learn's ensembles. It is one object, as new ones are slow."""
-    generator = np.random.RandomState()
-    for seed in check_random_state(random_state).randint(np.iinfo(np.int32).max, size=members):
-        generator.seed(seed)
-        yield generator
+# Weights become whole numbers of about this sum. Running sums are then exact, so no tree affects another.
+_WHOLE_WEIGHT = 2.0**52
 
 
-class _TreeEnsemble(ScoringClassifier):
-    def __init__(self, splits: int = 20, n_estimators: int = 100, random_state: Any = None) -> None:
-        self.splits = splits
-        self.n_estimators = n_estimators
-        self.random_state = random_state
+class SortedTable:
+    def __init__(self, features: Matrix, targets: Indices) -> None:
+        # Rounded as scikit-learn does, so that a threshold fits between any two values.
+        columns = features.T.astype(np.float32).astype(np.float64)
+        varies = np.ptp(columns, axis=1) > 0
+        self.columns = columns[varies] if varies.any() else columns
+        self.order = self.columns.argsort(axis=1)
+        self.targets, self.classes = targets, int(targets.max()) + 1
 
-    def _fit(self, features: Matrix, targets: Indices) -> None:
-        with config_context(assume_finite=True, skip_parameter_validation=True):
-            members = list(self._members(np.ascontiguousarray(features, np.float32), targets))
-        self.trees_, self.weights_ = zip(*members, strict=True)
+    def leaf_shares(self, weights: Matrix, splits: int, generator: np.random.RandomState) -> Matrix:
+        """A tree for each row of `weights`, and by class, tree and row, the class's share of the row's leaf.
 
-    def _scores(self, features: Matrix) -> Matrix:
-        rows = np.ascontiguousarray(features, np.float32)
-        return np.tensordot(self.weights_, [self._votes(tree, rows) for tree in self.trees_], 1)
-
-    def _votes(self, tree: Any, rows: Matrix) -> Matrix:
-        return tree.predict(rows)
-
-    def _grow(self, rows: Matrix, targets: Indices, weights: Matrix, **settings: Any) -> Any:
-        """Its `predict` gives each class's share of a row's leaf."""
-        learner = DecisionTreeClassifier(max_leaf_nodes=self.splits + 1, **settings)
-        return learner.fit(rows, targets, weights, check_input=False).tree_
-
-    @abstractmethod
-    def _members(self, rows: Matrix, targets: Indices) -> Iterator[tuple[Any, float]]:
-        """Each tree, and its say in the vote."""
+        A row without weight has no part in its tree, but gets an answer. `generator` settles ties.
+        """
+        shuffled = generator.permutation(len(self.columns))
+        whole = np.ceil(weights * (_WHOLE_WEIGHT / weights.sum(axis=1, keepdims=True))).astype(np.int64)
+        by_class = whole * (self.targets == np.arange(self.classes)[:, None, None])
+        growth = _Growth(self.columns[shuffled], self.order[shuffled], by_class, splits)
+        for new_leaf in range(1, splits + 1):
+            if not growth.split_best_leaves(new_leaf):
+                break
+        totals = growth.totals.reshape(self.classes, -1).take(growth.leaves + growth.first_leaves, axis=1)
+        return totals / totals.sum(axis=0)
 
 
-class Forest(_TreeEnsemble):
-    """As `RandomForestClassifier`."""
+class _Growth:
+    """An entry is a row in a tree, numbered tree × rows + row.
 
-    def _members(self, rows: Matrix, targets: Indices) -> Iterator[tuple[Any, float]]:
-        for generator in member_generators(self.random_state, self.n_estimators):
-            # The bootstrap and the tree both start from the member's seed.
-            start = generator.get_state()
-            counts = np.bincount(generator.randint(len(rows), size=len(rows)), minlength=len(rows))
-            generator.set_state(start)
-            yield self._grow(rows, targets, counts, max_features="sqrt", random_state=generator), 1.0
+    `entries` has those with weight, once for each feature. A leaf's entries are a stretch of it, sorted by
+    that feature.
+    """
 
+    def __init__(self, columns: Matrix, order: Indices, weights: Matrix, splits: int) -> None:
+        classes, trees, rows = weights.shape
+        self.columns, self.weights = columns, weights.reshape(classes, -1)
+        self.values = np.tile(columns, trees).ravel()
+        self.feature_starts = np.arange(len(columns))[:, None] * trees * rows
+        self.leaves = np.zeros((trees, rows), np.int16)
+        self.first_leaves = np.arange(trees)[:, None] * (splits + 1)
+        # By tree and leaf: its stretch, its classes' weights, and its best split.
+        shape = (trees, splits + 1)
+        self.starts, self.sizes, self.features, self.left_sizes = np.zeros((4, *shape), np.intp)
+        self.totals = np.zeros((classes, *shape))
+        self.thresholds, self.gains = np.zeros(shape), np.full(shape, -np.inf)
 
-class _Boosting(_TreeEnsemble):
-    def __init__(
-        self, splits: int = 20, n_estimators: int = 100, learning_rate: float = 0.1, random_state: Any = None
+        has_weight = weights.any(axis=0)
+        entries = (order[:, None] + np.arange(trees)[:, None] * rows).reshape(len(order), -1)
+        self.entries = _chosen(entries, has_weight.take(entries))
+        sizes = has_weight.sum(axis=1)
+        self._add_leaves(
+            np.arange(trees), np.zeros(trees, np.intp), sizes.cumsum() - sizes, sizes, self.entries
+        )
+
+    def split_best_leaves(self, new_leaf: int) -> bool:
+        """The left side keeps its leaf's number. False if no tree has a leaf to split."""
+        trees = np.flatnonzero(self.gains.max(axis=1) > -np.inf)
+        if not len(trees):
+            return False
+        leaves = self.gains[trees].argmax(axis=1)
+        best = trees, leaves
+        goes_right = np.zeros(self.leaves.shape, bool)
+        is_above = self.columns[self.features[best]] > self.thresholds[best][:, None]
+        goes_right[trees] = is_above & (self.leaves[trees] == leaves[:, None])
+        np.maximum(self.leaves, goes_right * np.int16(new_leaf), out=self.leaves)
+
+        starts, sizes, left_sizes = self.starts[best], self.sizes[best], self.left_sizes[best]
+        entries = self.entries.take(_stretches(starts, sizes), axis=1)
+        is_right = goes_right.take(entries)
+        entries = np.concatenate([_chosen(entries, ~is_right), _chosen(entries, is_right)], axis=1)
+        starts, sizes = np.append(starts, starts + left_sizes), np.append(left_sizes, sizes - left_sizes)
+        self.entries[:, _stretches(starts, sizes)] = entries
+        leaves = np.append(leaves, np.full(len(trees), new_leaf))
+        self._add_leaves(np.append(trees, trees), leaves, starts, sizes, entries)
+        return True
+
+    def _add_leaves(
+        self, trees: Indices, leaves: Indices, starts: Indices, sizes: Indices, entries: Indices
     ) -> None:
-        super().__init__(splits, n_estimators, random_state)
-        self.learning_rate = learning_rate
+        """Finds their best splits. `entries` has their stretches, one after another."""
+        ends = sizes.cumsum()
+        firsts = ends - sizes
+        sums = self.weights.take(entries, axis=1)
+        totals = np.add.reduceat(sums[:, 0], firsts, axis=1)
+        # So that the running sums start again at each leaf.
+        sums[:, :, firsts[1:]] -= totals[:, None, :-1]
+        left = sums.cumsum(axis=2, out=sums).astype(np.float64)
+        totals = totals.astype(np.float64)
+        purities = _purity(totals.repeat(sizes, axis=1)[:, None] - left)
+        purities += _purity(left)
+
+        # A split follows an entry, where the next one is of the same leaf and has another value.
+        values = self.values.take(entries + self.feature_starts)
+        purities[:, :-1] *= values[:, 1:] > values[:, :-1]
+        purities[:, ends - 1] = 0
+        highest = purities.max(axis=0)
+        best = np.maximum.reduceat(highest, firsts)
+        winners = np.flatnonzero(highest == best.repeat(sizes))
+        places = winners[winners.searchsorted(firsts)]
+        features = purities[:, places].argmax(axis=0)
+
+        new = trees, leaves
+        self.starts[new], self.sizes[new], self.totals[:, trees, leaves] = starts, sizes, totals
+        self.features[new], self.left_sizes[new] = features, places - firsts + 1
+        self.thresholds[new] = (
+            values[features, places] + values[features, np.minimum(places + 1, ends - 1)]
+        ) / 2
+        can_split = (best > 0) & ((totals > 0).sum(axis=0) > 1)
+        self.gains[new] = np.where(can_split, best - _purity(totals), -np.inf)
 
 
-class AdaBoost(_Boosting):
-    """As `AdaBoostClassifier`, which is SAMME."""
-
-    def _members(self, rows: Matrix, targets: Indices) -> Iterator[tuple[Any, float]]:
-        weights, classes = np.ones(len(rows)), len(self.classes_)
-        for number, generator in enumerate(member_generators(self.random_state, self.n_estimators)):
-            weights = (weights / weights.sum()).clip(min=_EPSILON)
-            tree = self._grow(rows, targets, weights, random_state=generator)
-            wrong = tree.predict(rows).argmax(axis=1) != targets
-            error = (wrong * weights).sum() / weights.sum()
-            if not 0 < error < 1 - 1 / classes:
-                if error == 0 or number == 0:
-                    yield tree, 1.0
-                return
-            say = self.learning_rate * (np.log((1 - error) / error) + np.log(classes - 1))
-            # As scikit-learn rounds it, since the last digit decides between equally good splits.
-            weights = np.exp(np.log(weights) + say * wrong)
-            yield tree, say
-
-    def _votes(self, tree: Any, rows: Matrix) -> Matrix:
-        return highest(tree.predict(rows))
+def _purity(weights: Matrix) -> Matrix:
+    """Gini's, times the weight: the classes' squared weights over their sum. It is 0 for no weight."""
+    total = weights.sum(axis=0)
+    purity = np.einsum("c...,c...->...", weights, weights)
+    purity /= np.maximum(total, 1, out=total)
+    return purity
 
 
-class RUSBoost(_Boosting):
-    """AdaBoost.M2 in which each round learns from equally many rows of each class (Seiffert et al. 2010)."""
+def _chosen(entries: Indices, wanted: Matrix) -> Indices:
+    """Each feature has equally many."""
+    return entries.compress(wanted.ravel()).reshape(len(entries), -1)
 
-    def _members(self, rows: Matrix, targets: Indices) -> Iterator[tuple[Any, float]]:
-        generator, smallest = check_random_state(self.random_state), np.bincount(targets).min()
-        by_class = [np.flatnonzero(targets == number) for number in range(len(self.classes_))]
-        # One weight for each pair of a row and a wrong class.
-        weights = 1 - np.eye(len(by_class))[targets]
-        start, tie_breaker = generator.get_state(), np.random.RandomState()
-        for _ in range(self.n_estimators):
-            weights /= weights.sum()
-            drawn = np.concatenate([generator.choice(own, smallest, replace=False) for own in by_class])
-            tie_breaker.set_state(start)
-            tree = self._grow(
-                rows[drawn], targets[drawn], weights[drawn].sum(axis=1), random_state=tie_breaker
-            )
-            shares = tree.predict(rows)
-            losses = (1 - np.take_along_axis(shares, targets[:, None], axis=1) + shares) / 2
-            # A learner that is no better than chance gets no say, and the next draw may do better.
-            loss = np.clip((weights * losses).sum(), _LEAST_LOSS, 0.5)
-            say = self.learning_rate * np.log((1 - loss) / loss)
-            weights *= np.exp(say * (losses - 1))
-            yield tree, say
+
+def _stretches(starts: Indices, sizes: Indices) -> Indices:
+    ends = sizes.cumsum()
+    return np.arange(ends[-1]) + (starts + sizes - ends).repeat(sizes)

@@ -1,6 +1,7 @@
-"""Random subspace ensembles: each member sees every row, and half of the features.
+"""The rivals that average members fitted to random rows or features.
 
-They draw the subspaces that `BaggingClassifier` would, but share the work that it repeats for each member.
+They draw what scikit-learn's ensembles would, and so give the same answers. Those clone each member and check
+its input again, which on a few hundred rows takes longer than fitting it.
 """
 
 from abc import abstractmethod
@@ -9,25 +10,57 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import softmax
+from sklearn import config_context
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import check_random_state
 from sklearn.utils.random import sample_without_replacement
 
 from fibonet.data.grouping.similarity import Indices
 from fibonet.ensembles.base import Matrix, ScoringClassifier
-from fibonet.grading.trees import member_generators
+
+_FOREST_LEAVES = 351
 
 
-class _Subspaces(ScoringClassifier):
+class _Bagging(ScoringClassifier):
     def __init__(self, n_estimators: int = 100, random_state: Any = None) -> None:
         self.n_estimators = n_estimators
         self.random_state = random_state
 
+    def _seeds(self) -> Indices:
+        """One for each member. Seeding a generator again is far quicker than making one."""
+        return check_random_state(self.random_state).randint(np.iinfo(np.int32).max, size=self.n_estimators)
+
+
+class Forest(_Bagging):
+    """As `RandomForestClassifier`."""
+
     def _fit(self, features: Matrix, targets: Indices) -> None:
-        width = features.shape[1]
-        drawn = [
-            sample_without_replacement(width, max(1, width // 2), random_state=generator)
-            for generator in member_generators(self.random_state, self.n_estimators)
-        ]
+        rows, generator = np.ascontiguousarray(features, np.float32), np.random.RandomState()
+        self.trees_ = []
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            for seed in self._seeds():
+                generator.seed(seed)
+                counts = np.bincount(generator.randint(len(rows), size=len(rows)), minlength=len(rows))
+                generator.seed(seed)
+                tree = DecisionTreeClassifier(
+                    max_features="sqrt", max_leaf_nodes=_FOREST_LEAVES, random_state=generator
+                )
+                self.trees_.append(tree.fit(rows, targets, counts, check_input=False).tree_)
+
+    def _scores(self, features: Matrix) -> Matrix:
+        rows = np.ascontiguousarray(features, np.float32)
+        return np.sum([tree.predict(rows) for tree in self.trees_], axis=0)
+
+
+class _Subspaces(_Bagging):
+    """Each member sees every row, and half of the features."""
+
+    def _fit(self, features: Matrix, targets: Indices) -> None:
+        width, generator, drawn = features.shape[1], np.random.RandomState(), []
+        for seed in self._seeds():
+            generator.seed(seed)
+            drawn.append(sample_without_replacement(width, max(1, width // 2), random_state=generator))
         self.subspaces_, self.counts_ = np.unique(np.sort(drawn), axis=0, return_counts=True)
         self._fit_members(features, targets)
 
