@@ -24,7 +24,7 @@ def compressed(features, knee):
 
 
 def plain(penalty):
-    return LogisticRegression(C=1 / penalty, solver="newton-cholesky", tol=1e-9)
+    return LogisticRegression(alpha=penalty, solver="newton-cholesky", tol=1e-9)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

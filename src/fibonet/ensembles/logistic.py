@@ -16,7 +16,7 @@ __all__ = ["TunedLogistic"]
 # A feature x becomes asinh(x / knee), which is linear below the knee and logarithmic above it. Sizes and
 # shares span orders of magnitude, and may be 0. These are multiples of the feature's mean size.
 KNEES = (10.0, 1.0, 0.1, 0.01)
-# 1 / C in scikit-learn. Strongest first, as each fit starts from the one before.
+# As scikit-learn's `alpha`. Strongest first, as each fit starts from the one before.
 PENALTIES = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1)
 INNER_FOLDS = 5
 # Keeps the intercept finite for a class that an inner fold lacks.

@@ -31,7 +31,7 @@ def rivals(features: int, rows: int, seed: int) -> dict[str, Any]:
         return SVC(kernel="poly", degree=degree, gamma="auto", coef0=1)
 
     return {
-        "Logistic regression": LogisticRegression(C=np.inf, max_iter=1000),
+        "Logistic regression": LogisticRegression(alpha=0, max_iter=1000),
         "Linear SVM": SVC(kernel="linear"),
         "Bagged trees": Forest(random_state=seed),
         "Subspace discriminant": SubspaceDiscriminant(random_state=seed),
