@@ -52,7 +52,7 @@ KINDS = [
     ),
     RunKind(
         command="grade",
-        help="grade gliomas with EL-APMC, beside 21 other classifiers",
+        help="train a glioma grader, and compare it with 22 other classifiers",
         function="fibonet.workflows.grade:grade",
         config="fibonet.config.grade:GradeConfig",
         run="fibonet.workflows.grade:run_grade",
