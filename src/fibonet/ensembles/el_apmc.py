@@ -104,11 +104,12 @@ class ELAPMC(ScoringClassifier):
         for rows in (np.flatnonzero(targets == number) for number in range(len(self.classes_))):
             drawn = generator.rand(len(rows), self.n_estimators).argsort(axis=0)
             out_of_bag[rows] = drawn >= max(1, round(self.in_bag * len(rows)))
+        bags = np.nonzero(~out_of_bag.T)[1].reshape(self.n_estimators, -1)
         members = [
-            _discriminant(scaled[np.ix_(bag, subspace)], targets[bag])
-            for bag, subspace in zip(~out_of_bag.T, self.subspaces_, strict=True)
+            _discriminants(scaled[bags[some, :, None], self.subspaces_[some, None]], targets[bags[some]])
+            for some in row_blocks(self.n_estimators, 8 * bags.shape[1] * max(width, len(self.classes_)))
         ]
-        self.coef_, self.intercept_ = map(np.stack, zip(*members, strict=True))
+        self.coef_, self.intercept_ = map(np.concatenate, zip(*members, strict=True))
 
         blocks = list(self._blocks(len(targets)))
         right = np.concatenate(
@@ -124,8 +125,8 @@ class ELAPMC(ScoringClassifier):
         weights = self.weights_ * (out_of_bag | ~out_of_bag.any(axis=1, keepdims=True))
         scores = np.empty((len(choices), len(targets), len(self.classes_)))
         for rows in self._blocks(len(targets)):
-            members = self._members(features[rows])
-            scores[:, rows] = [fused(members, weights[rows], *choice) for choice in choices]
+            members, block_weights = self._members(features[rows]), np.asfortranarray(weights[rows])
+            scores[:, rows] = [fused(members, block_weights, *choice) for choice in choices]
         outcomes = [_best_threshold(fused_scores, targets) for fused_scores in scores]
         best = int(np.argmin([errors for errors, _ in outcomes]))
         self.f_, self.exponent_ = choices[best][0], float(choices[best][1])
@@ -142,20 +143,23 @@ class ELAPMC(ScoringClassifier):
     def _members(self, features: Matrix) -> Matrix:
         """Log probabilities by row, member and class."""
         seen = ((features - self.mean_) / self.scale_).T[self.subspaces_].swapaxes(1, 2)
-        return log_softmax((seen @ self.coef_).swapaxes(0, 1) + self.intercept_, axis=2)
+        scores = (seen @ self.coef_).swapaxes(0, 1) + self.intercept_
+        # With the few classes outermost in memory, sums over either axis run along whole rows.
+        return log_softmax(np.asfortranarray(scores), axis=2)
 
     def _blocks(self, rows: int) -> Any:
         return row_blocks(rows, 8 * self.n_estimators * max(self.coef_.shape[1:]))
 
 
-def _discriminant(features: Matrix, targets: Indices) -> tuple[Matrix, Matrix]:
+def _discriminants(features: Matrix, targets: Indices) -> tuple[Matrix, Matrix]:
+    """Coefficients and intercepts for each of a stack of tables."""
     members = np.eye(targets.max() + 1)[targets]
-    counts = members.sum(axis=0)
-    means = members.T @ features / counts[:, None]
-    residuals = features - means[targets]
-    covariance = residuals.T @ residuals / max(1, len(targets) - len(counts))
-    coefficients = np.linalg.solve(covariance + _RIDGE * np.eye(len(covariance)), means.T)
-    return coefficients, np.log(counts / counts.sum()) - (means.T * coefficients).sum(axis=0) / 2
+    counts, rows = members.sum(axis=-2), targets.shape[-1]
+    means = members.mT @ features / counts[..., None]
+    residuals = features - members @ means
+    covariance = residuals.mT @ residuals / max(1, rows - counts.shape[-1])
+    coefficients = np.linalg.solve(covariance + _RIDGE * np.eye(features.shape[-1]), means.mT)
+    return coefficients, np.log(counts / rows) - (means.mT * coefficients).sum(axis=-2) / 2
 
 
 def _best_threshold(scores: Matrix, targets: Indices) -> tuple[int, float]:
