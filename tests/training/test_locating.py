@@ -54,7 +54,8 @@ def test_masks_teach_it_to_outline_new_patients(locating):
     low, high = scores["outlines"]["intervals"]["dice"]
     assert 0.6 < low < scores["outlines"]["dice"] < high
     assert scores["outlines"]["peak_in_tumour"] > 0.9
-    assert scores["outlines"]["images"] == {"dice": 30, "peak_in_tumour": 30, "missed": 30, "false_alarm": 10}
+    counts = {"dice": 30, "peak_in_tumour": 30, "missed": 30, "false_alarm": 10, "slice_auc": 40}
+    assert counts.items() <= scores["outlines"]["images"].items()
     assert "Dice of the found outline" in (locating.folder / "report.html").read_text()
     assert fibonet.test(locating.folder).metrics["test"]["outlines"] == scores["outlines"]
 

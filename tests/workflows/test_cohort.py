@@ -19,8 +19,11 @@ import fibonet
 from fibonet.cli.main import main
 from fibonet.data.context import training_context
 from fibonet.data.phantoms import draw_phantom
+from fibonet.evaluation.patients import patient_answers
 from fibonet.evaluation.pooling import pooled_probabilities
+from fibonet.evaluation.scoring import Item, ScoredSet
 from fibonet.evaluation.tumours import MaskCheck, tumour_scores
+from fibonet.runs.predictions import Predictions
 from fibonet.training.losses import ClassificationLoss
 
 GRADE = "neoplasm_histologic_grade"
@@ -134,7 +137,12 @@ def test_predict_keeps_a_table_of_patients_that_is_not_its_own(run, cohort):
     [
         (["glioma/1.png", "glioma/2.png", "normal/1.png", "meningioma/1.png"], None),
         (["grade_2/grade_2_a.png", "grade_3/grade_3_a.png"], None),
-        (["2024/a.png", "2024/b.png"], None),
+        (["2022/a.png", "2023/a.png", "2024/a.png"], None),
+        (["site_001/a.png", "site_002/a.png", "site_003/a.png"], None),
+        (["anna/SE000001/1.png", "anna/SE000002/1.png", "bob/SE000003/1.png"], None),
+        (["cases_2025/a.png", "cases_2025/b.png"], None),
+        (["patients_2024/X_4942/X_4942_1.png", "patients_2024/X_4943/X_4943_1.png"], ["X_4942", "X_4943"]),
+        (["A/patient_1/1.png", "B/patient_1/1.png"], ["data/A/patient_1", "data/B/patient_1"]),
         (["a/Patient_1/1.png", "a/Patient_1/2.png", "b/Patient_2/1.png"], ["Patient_1", "Patient_2"]),
     ],
 )
@@ -197,3 +205,16 @@ def test_the_tutorial(cohort, repository):
             in re.search(r"<title>(.*)</title>", Path(f"runs/{name}/report.html").read_text())[1]
         )
     assert [row["patient"] for row in rows_of("answers/patients.csv")] == ["patient_1"]
+
+
+def test_labels_pick_no_slices_and_each_site_has_its_own_patients():
+    people = [("1", "X"), ("1", "X"), ("1", "Y"), ("2", "X"), ("2", "X")]
+    items = [Item(row, row, "", patient, site=site) for row, (patient, site) in enumerate(people)]
+    labels, classes = (
+        ["glioma", "no_tumor", "no_tumor", "glioma", "meningioma"],
+        ["glioma", "meningioma", "no_tumor"],
+    )
+    slices = np.eye(3, dtype=np.float32)[[2, 1, 2, 0, 1]]
+    answers = patient_answers(ScoredSet(items, Predictions([""] * 5, labels, classes, slices), {}))
+    assert (answers.predictions.paths, answers.predictions.labels) == (["X/1", "Y/1"], ["glioma", "no_tumor"])
+    assert (answers.predictions.predicted, answers.left_out) == (["meningioma", "no_tumor"], 1)

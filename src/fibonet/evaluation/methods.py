@@ -189,7 +189,8 @@ def _guidance(model: Plain, facts: Plain) -> Sentences:
         if finder := model["finder"]:
             which = "fibonet's pretrained finder" if finder == "shipped" else f"an earlier run ({finder})"
             yield f"Training images of a tumour class that had no mask were given to {which} to outline."
-        if "context" in facts["data"]["flow"]["excluded"] and facts["split"]["kind"] != "random":
+        has_context = "context" in facts["data"]["flow"]["excluded"] and facts["split"]["kind"] != "random"
+        if has_context and not model["teacher"]:
             yield "The training patients' slices with an empty mask taught the locator, but not the class."
     if (teacher := model["teacher"]) and teacher["teaches"]:
         yield f"It also learnt the {_joined(teacher['teaches'])} of a teacher model ({teacher['name']})."

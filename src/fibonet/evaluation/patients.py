@@ -1,36 +1,44 @@
 """One answer for each patient of a scored set, and the scores of those answers."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from fibonet.data.manifests.class_names import is_healthy
 from fibonet.evaluation.metrics import class_intervals, compute_metrics, metric_intervals
 from fibonet.evaluation.pooling import describe_pooling, pooled_probabilities
 from fibonet.runs.predictions import Predictions
 
 if TYPE_CHECKING:
-    from fibonet.evaluation.scoring import ScoredSet
+    from fibonet.evaluation.scoring import ScoredSet, ScoredSlice
 
 
 class PatientAnswers(NamedTuple):
-    """`predictions` has the patients in place of paths, and `groups` and `sites` an entry for each."""
+    """`predictions` has the patients in place of paths, and `groups` and `sites` an entry for each.
+
+    `left_out` counts the patients who have no one label.
+    """
 
     predictions: Predictions
     groups: list[int]
     sites: list[str]
     slices: int
     pooling: str
+    left_out: int
 
 
 def patient_answers(scored_set: ScoredSet) -> PatientAnswers | None:
     """From all of a patient's slices, so that no mask picks them. None where no patient is known."""
-    cases = defaultdict(list)
+    cases: dict[Any, list[ScoredSlice]] = defaultdict(list)
     for one in scored_set.slices:
         if one.case:
             cases[one.case].append(one)
-    if not cases:
+    healthy = {*scored_set.predictions.healthy, *filter(is_healthy, scored_set.predictions.classes)}
+    labels = {case: _label_of({one.label for one in slices}, healthy) for case, slices in cases.items()}
+    if not (cases := {case: slices for case, slices in cases.items() if labels[case]}):
         return None
+    sites_of = Counter(patient for patient, _ in {case[:2] for case in labels})
     classes, firsts = scored_set.predictions.classes, [slices[0] for slices in cases.values()]
     locates = all(one.check.extent is not None for slices in cases.values() for one in slices)
     probabilities = [
@@ -42,8 +50,8 @@ def patient_answers(scored_set: ScoredSet) -> PatientAnswers | None:
         for slices in cases.values()
     ]
     predictions = Predictions(
-        [one.item.patient for one in firsts],
-        [one.label for one in firsts],
+        [f"{site}/{patient}" if sites_of[patient] > 1 else patient for patient, site, _ in cases],
+        [labels[case] for case in cases],
         classes,
         np.stack(probabilities),
         [one.place for one in firsts if one.place] or None,
@@ -54,7 +62,14 @@ def patient_answers(scored_set: ScoredSet) -> PatientAnswers | None:
         [one.item.site for one in firsts],
         len({one.item.row for slices in cases.values() for one in slices}),
         describe_pooling(classes, locates),
+        len({case[:2] for case in labels.keys() - cases.keys()}),
     )
+
+
+def _label_of(labels: set[str], healthy: set[str]) -> str:
+    """A tumour outweighs healthy slices. With two tumour labels there is none, as they would pick the slices."""
+    label, *others = labels - healthy or labels
+    return "" if others else label
 
 
 def patient_scores(answers: PatientAnswers) -> dict[str, Any]:
@@ -68,4 +83,5 @@ def patient_scores(answers: PatientAnswers) -> dict[str, Any]:
         "count": len(set(predictions.paths)),
         "slices": answers.slices,
         "pooling": answers.pooling,
+        "left_out": answers.left_out,
     } | scores

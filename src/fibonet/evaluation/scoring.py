@@ -45,8 +45,8 @@ class ScoredSlice(NamedTuple):
 
     @property
     def case(self) -> tuple[str, str, RepeatAndFold | None] | None:
-        """What is answered once. A patient with two labels counts for each, and so does each run's answer."""
-        return (self.item.patient, self.label, self.place) if self.item.patient else None
+        """What is answered once. Each site may number its patients from 1, and each run gives its own answer."""
+        return (self.item.patient, self.item.site, self.place) if self.item.patient else None
 
 
 @dataclass(frozen=True)

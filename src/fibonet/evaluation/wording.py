@@ -75,7 +75,8 @@ def patient_headline(part: str, scores: Mapping[str, Any]) -> str | None:
     if not (patients := scores.get("patients")):
         return None
     name, count = PART_NAMES[part].lower(), patients["count"]
-    return f"By patient, {name} accuracy {_accuracy(patients)} on {count} patients"
+    line = f"By patient, {name} accuracy {_accuracy(patients)} on {count} patients"
+    return f"{line}, without {mixed} who have several labels" if (mixed := patients.get("left_out")) else line
 
 
 def details(metrics: Mapping[str, Any], part: str) -> list[str]:

@@ -37,8 +37,8 @@ def case_scored_set(
 def case_scores(scored_set: ScoredSet) -> dict[str, Any]:
     """Scores by patient would only repeat those by case, unless a patient has several."""
     scores: dict[str, Any] = score(scored_set) | {"unit": "cases"}
-    if (patients := scores["patients"])["count"] == scores["images"]:
-        del scores["patients"]
+    if not (patients := scores.get("patients")) or patients["count"] == scores["images"]:
+        scores.pop("patients", None)
     else:
         patients["pooling"] = patients["pooling"].replace("slices", "cases")
     return scores

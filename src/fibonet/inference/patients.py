@@ -1,16 +1,24 @@
 """Whose each input of `predict` is, and one answer for each of them."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from fibonet.data.manifests.ids import are_ids
 from fibonet.data.manifests.manifest import as_spelt_in, folded
-from fibonet.data.manifests.words import has_number, says_diagnosis, says_person
+from fibonet.data.manifests.words import (
+    has_number,
+    says_batch,
+    says_circumstance,
+    says_diagnosis,
+    says_person,
+    words_of,
+)
 from fibonet.errors import FibonetError
 from fibonet.inference.predictor import Answers
 from fibonet.inference.slices import pooled_answer
@@ -18,6 +26,11 @@ from fibonet.readers.formats import volume_suffix
 from fibonet.readers.volume_names import patient_of, subject_of
 from fibonet.runs.predictions import Predictions
 from fibonet.tables import is_table
+
+_YEAR = re.compile(r"(19|20)\d\d([-_.]?\d\d){0,2}")
+# Folders of several people, and those that every patient has.
+_MANY = re.compile(r"patients|cases|subjects|participants|cohort|se|sr|series|st|study|visit|ses|session")
+_SHORTEST_CODE = 6
 
 
 def predicted_patients(
@@ -69,18 +82,18 @@ def _by_volume_name(files: Collection[str]) -> dict[str, str]:
 
 
 def _by_folder(files: Collection[str], inputs: Sequence[Path]) -> dict[str, str]:
-    """The highest level of folders that are named like patients, from the given folders down."""
-    tops = {(path if path.is_dir() else path.parent).parent for path in inputs}
-    start = min(len(top.parts) for top in tops)
+    """From the given folders down. In doubt a patient is split in two, rather than mixed with another."""
+    start = min(len((path if path.is_dir() else path.parent).parent.parts) for path in inputs)
     paths = {file: Path(file).parts[start:] for file in files}
-    for level in range(max(map(len, paths.values()), default=0) - 1):
+    deepest_first = range(max(map(len, paths.values()), default=0) - 2, -1, -1)
+    for are_patients, level in product((_say_patient, _name_their_files, _are_ids), deepest_first):
         below = {file: parts for file, parts in paths.items() if len(parts) > level + 1}
-        if len(below) > len(paths) / 2 and _are_patients(below.values(), level):
-            homes = {parts[: level + 1] for parts in below.values()}
-            # Each class may number its own patients from 1.
-            is_repeated = max(Counter(home[-1] for home in homes).values()) > 1 and any(
-                home[-1].isdecimal() for home in homes
-            )
+        files_in = defaultdict(list)
+        for parts in below.values():
+            files_in[parts[level]].append(parts[-1])
+        if 2 * len(below) > len(paths) and all(map(_may_be_patient, files_in)) and are_patients(files_in):
+            # Each class or site may number its own patients from 1.
+            is_repeated = len({parts[: level + 1] for parts in below.values()}) > len(files_in)
             return {
                 file: "/".join(parts[0 if is_repeated else level : level + 1])
                 for file, parts in below.items()
@@ -88,17 +101,28 @@ def _by_folder(files: Collection[str], inputs: Sequence[Path]) -> dict[str, str]
     return {}
 
 
-def _are_patients(paths: Collection[tuple[str, ...]], level: int) -> bool:
-    names = {parts[level] for parts in paths}
-    if are_ids(names):
-        return True
-    # Too few to tell as a series: `patient_7`, or `TCGA_CS_4942/TCGA_CS_4942_1.tif`.
-    names_its_files = all(parts[-1].startswith(parts[level]) for parts in paths)
-    return all(
-        has_number(name)
-        and (says_person(name) or (names_its_files and not says_diagnosis(name) and len(name) > 5))
-        for name in names
+def _may_be_patient(name: str) -> bool:
+    is_collection = _YEAR.fullmatch(name) or any(map(_MANY.fullmatch, words_of(name)))
+    return has_number(name) and not (
+        is_collection or says_circumstance(name) or says_batch(name) or says_diagnosis(name)
     )
+
+
+def _say_patient(files_in: Mapping[str, list[str]]) -> bool:
+    return all(map(says_person, files_in))
+
+
+def _name_their_files(files_in: Mapping[str, list[str]]) -> bool:
+    """As `TCGA_CS_4942/TCGA_CS_4942_1.tif` does."""
+    return all(
+        len(name) >= _SHORTEST_CODE and file.startswith(name)
+        for name, files in files_in.items()
+        for file in files
+    )
+
+
+def _are_ids(files_in: Mapping[str, list[str]]) -> bool:
+    return are_ids(files_in)
 
 
 def _by_pattern(files: Collection[str], pattern: str | None) -> dict[str, str]:

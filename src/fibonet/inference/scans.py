@@ -121,7 +121,9 @@ class ScanPredictor(Predictor):
         )
         if probabilities is None:
             probabilities = np.stack(answers) if answers else self.predict_rows(cohort, rows)
-        return replace(ScoredSet.of(cohort, rows, self.classes, probabilities, training), mask_checks=checks)
+        scored_set = ScoredSet.of(cohort, rows, self.classes, probabilities, training)
+        predictions = replace(scored_set.predictions, healthy=self.healthy)
+        return replace(scored_set, predictions=predictions, mask_checks=checks)
 
     def _predict_readable(self, files: Sequence[Path]) -> Readings:
         if self.extractors:

@@ -120,6 +120,7 @@ class Predictions:
             classes=next(iter(members.values())).classes,
             probabilities=np.concatenate([member.probabilities for member in members.values()]),
             places=[place for place, member in members.items() for _ in member.paths],
+            healthy=next(iter(members.values())).healthy,
         )
 
 

@@ -80,7 +80,10 @@ def predict(
         if patients:
             _require_replaceable(beside, PATIENT_COLUMN)
             patients.save(beside, PATIENT_COLUMN)
-            log.info("One answer for each of %d patient(s): %s", len(patients.paths), beside)
+            names = one_line(some(patients.paths, 3))
+            log.info("%s has one answer for each of %d patient(s): %s.", beside, len(patients.paths), names)
+        elif beside.exists():
+            log.warning("%s is of earlier inputs, as the patients of these are not known.", beside)
     if complaint:
         rest = f"\nThe other {len(paths)} are classified in {target}." if target and paths else ""
         raise FibonetError(complaint + rest)

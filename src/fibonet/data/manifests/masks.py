@@ -165,7 +165,7 @@ def without_empty_masks(manifest: Manifest, version: int) -> Manifest:
     by_class = some(f"{count} of {label}" for label, count in sorted(counts.items()))
     note = (
         f"Left out {counts.total()} slice(s) with an empty mask ({by_class}) as examples of their class. "
-        "They still teach a locator and count for their patient."
+        "They count for their patient, and can teach a locator."
     )
     scans = [
         replace(scan, split="excluded", is_context=True) if is_mislabelled(scan) else scan
