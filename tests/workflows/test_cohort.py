@@ -182,7 +182,7 @@ def test_the_tutorial(cohort, repository):
     shutil.copytree(
         next(cohort.glob("TCGA_*")), "new_patients/patient_1", ignore=shutil.ignore_patterns("*mask*")
     )
-    tutorial = (repository / "docs/cohorts.md").read_text().split("## Results")[0]
+    tutorial = (repository / "docs/cohorts.md").read_text().split("## One answer")[0]
     briefly = [
         "--data.image_size=32",
         "--trainer.max_epochs=1",

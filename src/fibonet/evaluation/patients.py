@@ -67,7 +67,7 @@ def patient_answers(scored_set: ScoredSet) -> PatientAnswers | None:
 
 
 def _label_of(labels: set[str], healthy: set[str]) -> str:
-    """A tumour outweighs healthy slices. With two tumour labels there is none, as they would pick the slices."""
+    """A tumour outweighs healthy slices. Two tumour labels give none, or they would pick the slices."""
     label, *others = labels - healthy or labels
     return "" if others else label
 

@@ -45,7 +45,7 @@ class ScoredSlice(NamedTuple):
 
     @property
     def case(self) -> tuple[str, str, RepeatAndFold | None] | None:
-        """What is answered once. Each site may number its patients from 1, and each run gives its own answer."""
+        """What is answered once. Each site may number its patients from 1, and each run answers anew."""
         return (self.item.patient, self.item.site, self.place) if self.item.patient else None
 
 
