@@ -26,7 +26,7 @@ def parts(*arguments):
 )
 def test_the_backbone_decides_the_defaults(flag, expected):
     model, data, *_ = parts("--model.network=Backbone", f"--model.network.{flag}")
-    assert (data.preprocessing.size, model.hparams.lr, model.hparams.optimizer) == expected
+    assert (data.image_size, model.hparams.lr, model.hparams.optimizer) == expected
 
 
 def test_a_fine_tuned_run_opens_and_continues_without_its_pretrained_weights(phantoms, tmp_path):
@@ -45,7 +45,7 @@ def test_every_row_of_the_tables_keeps_the_papers_recipe(repository):
     networks = {}
     for file in repository.glob("configs/paper/*/*.yaml"):
         model, data, trainer, _ = parts(f"--config={file}")
-        assert (data.preprocessing.size, data.batch_size, data.plan.method) == (224, 8, "random")
+        assert (data.image_size, data.batch_size, data.plan.method) == (224, 8, "random")
         assert (model.hparams.lr, model.hparams.optimizer, trainer["max_epochs"]) == (1e-4, "adamw", 25)
         assert model.hparams.schedule == ("constant" if file.parent.name == "baselines" else "paper")
         networks[file.stem] = model.architecture

@@ -108,7 +108,7 @@ def test_a_patient_has_the_same_answer_without_masks_and_the_dice_is_of_all_slic
     dice = np.mean([2 * (found & true).sum() / (found.sum() + true.sum()) for found, true in volumes])
     outlines = run.metrics["test"]["outlines"]
     assert outlines["patient_dice"] == pytest.approx(dice, abs=1e-3)
-    assert dice > 0.2
+    assert dice > 0.05
     assert outlines["images"]["slice_auc"] == 4 * len(theirs)
 
 

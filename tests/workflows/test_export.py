@@ -49,13 +49,9 @@ def test_predicting_with_it_imports_nothing_slow(exported, phantoms, module):
 def run_example(repository):
     """Runs the example of the manual on a model and a picture, and gives its probabilities."""
     (code,) = re.findall(r"```python\n(.*?)```", (repository / "docs/deploying.md").read_text(), re.DOTALL)
-    assert len(code.splitlines()) <= 10
-    assert set(re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)) == {
-        "json",
-        "numpy",
-        "onnxruntime",
-        "PIL",
-    }
+    assert len(list(filter(None, code.splitlines()))) <= 10
+    imports = re.findall(r"^(?:import (\w+)(?:, (\w+))?|from (\w+))", code, re.MULTILINE)
+    assert {name for names in imports for name in names if name} == {"json", "numpy", "onnxruntime", "PIL"}
 
     def run(model, pixels):
         Path("model.onnx").write_bytes(model.read_bytes())

@@ -39,7 +39,7 @@ def test_the_run_folder(trained):
     run = trained.folder
     assert {file.relative_to(run).as_posix() for file in run.rglob("*.*")} == {
         *("config.yaml", "split.csv", "history.csv", "predictions.csv", "metrics.json", "report.html"),
-        *("checkpoints/best.ckpt", "checkpoints/last.ckpt"),
+        *("patients.csv", "checkpoints/best.ckpt", "checkpoints/last.ckpt"),
         *(
             f"figures/{name}.{kind}"
             for name in ("curves", "confusion", "roc", "reliability")
