@@ -10,6 +10,7 @@ import pytest
 import SimpleITK
 
 from fibonet.data.cohort import Cohort
+from fibonet.data.manifests.masks import read_mask
 from fibonet.data.manifests.source import Source
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.data.record import DataRecord
@@ -249,14 +250,44 @@ def test_grids_that_cannot_be_matched_are_refused(tmp_path, first, second, messa
         read_slice(tmp_path / "x_t1.nii#t1+t2#001")
 
 
-def test_training_takes_the_grid_of_the_mask_and_prediction_the_first(tmp_path):
+@pytest.mark.parametrize("names", [["t1", "t2"], ["t1"]])
+@pytest.mark.parametrize(
+    ("shape", "affine", "expected"),
+    [
+        (SHAPE, AFFINE + np.eye(4, k=3) * 4, lambda mask: np.pad(mask, [(2, 0), (0, 0), (0, 0)])[:-2]),
+        (
+            (20, 24, 3),
+            AFFINE @ nibabel.affines.from_matvec(np.diag([1, 1, 3]), [0, 0, 1]),
+            lambda mask: mask.repeat(3, axis=2)[..., :8],
+        ),
+        (SHAPE, np.eye(4), lambda mask: mask),
+    ],
+    ids=["shifted", "thick", "lost geometry"],
+)
+def test_a_mask_is_laid_on_the_grid_of_the_first_sequence(tmp_path, names, shape, affine, expected):
+    mask = np.random.default_rng(0).random(shape) < 0.3
+    write(tmp_path / "ill/p1_t1.nii", ramp(places()))
+    write(tmp_path / "ill/p1_t2.nii", ramp(places())[1:])
+    write(tmp_path / "ill/p1_seg.nii", mask, affine)
+    (table := tmp_path / "list.csv").write_text(
+        "path,label,mask\nill/p1_t1.nii,ill,\nill/p1_t2.nii,ill,ill/p1_seg.nii\n"
+        if len(names) > 1
+        else "path,label,mask\nill/p1_t1.nii,ill,ill/p1_seg.nii\n"
+    )
+    manifest = Source(str(table), sequences=names).load()
+    assert manifest.files == list(find_inputs([tmp_path / "ill"], VERSION, sequences=names).names)
+    read = [read_mask(tmp_path / scan.mask, tmp_path / scan.path, VERSION) for scan in manifest.scans]
+    assert np.array_equal(read, viewed(expected(mask)))
+
+
+def test_training_and_prediction_take_the_grid_of_the_first_sequence(tmp_path):
     shifted = centred(SHAPE, np.diag([2.0, 2.0, 3.0]), (4, 0, 0))
     write(tmp_path / "ill/p1_t1.nii", ramp(places(SHAPE, shifted)), shifted)
     write(tmp_path / "ill/p1_t2.nii", ramp(places()))
     write(tmp_path / "ill/p1_seg.nii", tumour(places()))
     write_study(tmp_path / "well/p2", with_mask=False)
     scan = Source(str(tmp_path), sequences=["t1", "t2"]).load().scans[0]
-    assert (scan.path, scan.mask) == ("ill/p1_t2.nii#t1+t2#001", "ill/p1_seg.nii#001")
+    assert (scan.path, scan.mask) == ("ill/p1_t1.nii#t1+t2#001", "ill/p1_seg.nii#on=p1_t1.nii#001")
 
     found = find_inputs([tmp_path / "ill"], VERSION, sequences=["t1", "t2"])
     assert [Path(name).name for name in found.volumes] == ["p1_t1.nii#t1+t2"]

@@ -22,8 +22,8 @@ from fibonet.errors import FibonetError
 from fibonet.readers.base import VERSION, Stack, UnreadableImage
 from fibonet.readers.formats import contents_of, describe_unknown, format_named, format_of, read_volume
 from fibonet.readers.pictures import NotAPicture, as_float_image, as_float_stack, read_bytes
-from fibonet.readers.resampling import read_study
-from fibonet.readers.study_paths import Study
+from fibonet.readers.resampling import read_resampled_mask, read_study
+from fibonet.readers.study_paths import ResampledMask, Study
 
 MASK = "#mask"
 _PART = re.compile(r"(.+)#(\d+|mask)", re.DOTALL)
@@ -113,15 +113,15 @@ def read_stack(file: Path, version: int) -> Stack:
     """
     name, part = _whole_and_part(str(file))
     file = Path(name) if part == "mask" else file
-    study = Study.at(file)
+    joint = Study.at(file) or ResampledMask.at(file)
     try:
-        statuses = [stored.stat() for stored in (study.files if study else [file])]
+        statuses = [stored.stat() for stored in (joint.files if joint else [file])]
     except OSError as error:
-        whose = f"{Path(error.filename).name}: " if study else ""
+        whose = f"{Path(error.filename).name}: " if joint else ""
         raise UnreadableImage(whose + (error.strerror or str(error))) from error
     stamps = tuple((status.st_mtime_ns, status.st_size) for status in statuses)
     with _LOADING:
-        return _stack(study or file, version, part == "mask", stamps)
+        return _stack(joint or file, version, part == "mask", stamps)
 
 
 def slice_name(path: str, index: int) -> str:
@@ -171,8 +171,10 @@ def _whole_and_part(path: str) -> tuple[str, str]:
 
 
 @lru_cache(_STACKS_KEPT)
-def _stack(source: Path | Study, version: int, mask: bool, _stamps: object) -> Stack:
+def _stack(source: Path | Study | ResampledMask, version: int, mask: bool, _stamps: object) -> Stack:
     if isinstance(source, Study):
         return list(read_study(source))
+    if isinstance(source, ResampledMask):
+        return list(read_resampled_mask(source))
     read_frames = format_of(source).read_frames
     return read_frames(source, version) if read_frames else list(read_volume(source, mask=mask))

@@ -1,4 +1,4 @@
-"""The volumes of a study on the grid of its reference, by their headers."""
+"""The volumes and the mask of a study on the grid of its reference, by their headers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.formats import read_channels, read_space, read_volume
 from fibonet.readers.geometry import Affine, Block
-from fibonet.readers.study_paths import Study
+from fibonet.readers.study_paths import ResampledMask, Study
 
 # In voxels. Headers store their numbers rounded.
 _SAME_VOXEL = 0.01
@@ -53,7 +53,10 @@ class Grid(NamedTuple):
         drift = np.abs(points @ self.indices_in(other).T - points).max()
         return self.shape == other.shape and bool(drift < _SAME_VOXEL)
 
-    def share_within(self, other: Grid) -> float:
+    def overlaps(self, other: Grid) -> bool:
+        return max(self._share_within(other), other._share_within(self)) >= _LEAST_OVERLAP
+
+    def _share_within(self, other: Grid) -> float:
         places = (self._samples() @ self.indices_in(other).T)[:, :3] + 0.5
         return float(((places >= 0) & (places <= other.shape)).all(axis=1).mean())
 
@@ -83,6 +86,23 @@ def read_study(study: Study) -> NDArray[Any]:
     return np.stack(channels, axis=1, dtype=None if is_narrow else np.float32)
 
 
+def needs_resampling(mask: Path, study: Study) -> bool:
+    """Not if its header has lost its geometry, as it then still fits a volume of its shape."""
+    grid, target = Grid.of(mask), Grid.of(study.reference)
+    if grid.is_same(target) or not (grid.is_placed and target.is_placed and grid.overlaps(target)):
+        return False
+    # Tools that know no geometry write the identity, in RAS or in LPS.
+    is_identity = np.array_equal(np.abs(read_space(mask).affine), np.eye(4))
+    return not is_identity or any(grid.is_same(Grid.of(file)) for file in study.files)
+
+
+def read_resampled_mask(source: ResampledMask) -> NDArray[Any]:
+    """On the axes (slice, row, column) of the reference."""
+    target = Grid.of(source.reference)
+    indices = target.indices_in(Grid.of(source.mask))
+    return _resampled(read_volume(source.mask), indices, target.shape, are_labels=True)
+
+
 def _on_grid(file: Path, target: Grid, reference: Path) -> NDArray[Any]:
     grid = Grid.of(file)
     if grid.is_same(target):
@@ -94,13 +114,15 @@ def _on_grid(file: Path, target: Grid, reference: Path) -> NDArray[Any]:
             f"on another grid than {reference.name}, and their headers do not both say where they lie; "
             "convert them with their geometry, or resample them onto one grid"
         )
-    if max(grid.share_within(target), target.share_within(grid)) < _LEAST_OVERLAP:
+    if not grid.overlaps(target):
         raise UnreadableImage(f"by their headers, it hardly overlaps {reference.name}; register them first")
     return _resampled(read_volume(file), target.indices_in(grid), target.shape)
 
 
-def _resampled(voxels: NDArray[Any], indices: Affine, shape: tuple[int, ...]) -> NDArray[Any]:
-    """Linearly. What the volume does not cover is as dark as its darkest voxel."""
+def _resampled(
+    voxels: NDArray[Any], indices: Affine, shape: tuple[int, ...], are_labels: bool = False
+) -> NDArray[Any]:
+    """Linearly, and labels by the nearest voxel. What the volume does not cover is blank."""
     import SimpleITK
 
     # ITK's arrays have the axes reversed.
@@ -108,10 +130,10 @@ def _resampled(voxels: NDArray[Any], indices: Affine, shape: tuple[int, ...]) ->
     matrix, shift = indices[2::-1, 2::-1], indices[2::-1, 3]
     transform = SimpleITK.AffineTransform(matrix.ravel().tolist(), shift.tolist())
     size = [int(side) for side in shape[::-1]]
+    method = SimpleITK.sitkNearestNeighbor if are_labels else SimpleITK.sitkLinear
+    blank = 0.0 if are_labels else float(voxels.min())
     return SimpleITK.GetArrayFromImage(
-        SimpleITK.Resample(
-            image, size, transform, SimpleITK.sitkLinear, defaultPixelValue=float(voxels.min())
-        )
+        SimpleITK.Resample(image, size, transform, method, defaultPixelValue=blank)
     )
 
 

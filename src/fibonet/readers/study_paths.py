@@ -3,6 +3,7 @@
 `p1/x_t2.nii.gz#t1+none+t2` has the reference volume, whose grid the study takes, and then each channel: how
 the name of its volume ends, or `none`. Where names differ in other ways, each is a whole path from the
 reference's folder. `@2` is the second volume of a 4D reference. So reading a study needs no search.
+`p1/x_seg.nii.gz#on=x_t2.nii.gz` is a mask on the grid of that reference.
 """
 
 import os
@@ -17,6 +18,7 @@ from fibonet.readers.volume_names import stem_of
 
 _MISSING = "none"
 _STUDY = re.compile(r"(.+)#(@\d+|[^#/\\+]+(?:\+[^#/\\+]+)+)", re.DOTALL)
+_ON = "#on="
 _RESERVED = re.compile(r"[%+#@/\\]")
 
 
@@ -64,14 +66,43 @@ class Study:
         def word(member: Member) -> str:
             if member.number:
                 return f"@{member.number}"
-            return _RESERVED.sub(lambda sign: quote(sign[0], safe=""), Path(names[member.file]).as_posix())
+            return _quoted(names[member.file])
 
         return [word(member) if member else _MISSING for member in self.members]
+
+
+@dataclass(frozen=True)
+class ResampledMask:
+    """A mask that is read on the grid of a study's reference."""
+
+    mask: Path
+    reference: Path
+
+    @classmethod
+    def at(cls, path: Path) -> Self | None:
+        """None for any other path."""
+        name, _, word = path.name.rpartition(_ON)
+        if not volume_suffix(name) or os.access(path, os.F_OK):
+            return None
+        return cls(path.with_name(name), plain_path(path.parent / unquote(word)))
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.mask, self.reference]
+
+    @property
+    def part(self) -> str:
+        """What follows the mask's path."""
+        return _ON + _quoted(os.path.relpath(self.reference, self.mask.parent))
 
 
 def plain_path(file: Path) -> Path:
     """Absolute and without `..`, as the members of a study are compared. Links keep their names."""
     return Path(os.path.normpath(file.absolute()))
+
+
+def _quoted(name: str) -> str:
+    return _RESERVED.sub(lambda sign: quote(sign[0], safe=""), Path(name).as_posix())
 
 
 def _members(reference: Path, words: list[str]) -> tuple[Member | None, ...]:

@@ -11,9 +11,9 @@ from fibonet.readers.base import UnreadableImage
 from fibonet.readers.files import Survey, passed_over
 from fibonet.readers.formats import volume_suffix
 from fibonet.readers.reading import file_and_part, study_in
-from fibonet.readers.resampling import Grid
+from fibonet.readers.resampling import needs_resampling
 from fibonet.readers.studies import find_studies, missing_notes, require_channels, volume_sequences
-from fibonet.readers.study_paths import Study, plain_path
+from fibonet.readers.study_paths import ResampledMask, Study, plain_path
 
 _NAMING = "Give words that the names of the volumes have, or for numbered channels their numbers, as in 0000."
 
@@ -32,11 +32,11 @@ def with_studies(
             f"data.sequences: no volume in {folder} is named as {' or '.join(names)}. There are "
             f"{some(shown.values(), 6)}. {_NAMING}"
         )
-    found = [_on_grid_of_mask(study, by_file, folder) for study in studies.found]
+    found = studies.found
     notes = [f"Sequences: {', '.join(names)}, of {len(found):,} studies.", *studies.notes]
     notes += missing_notes(found, names, shown)
     notes += passed_over([shown[file] for file in studies.others], "of other sequences")
-    stacks = [_scan_of(study, by_file) for study in found]
+    stacks = [_scan_of(study, by_file, folder) for study in found]
     return [scan for scan in scans if scan.path not in volumes] + stacks, notes
 
 
@@ -86,20 +86,17 @@ def _is_whole_study(file: Path, names: Sequence[str]) -> bool:
     )
 
 
-def _on_grid_of_mask(study: Study, scans: Mapping[Path, Scan], folder: Path) -> Study:
-    """A mask that has lost its geometry still fits a volume of its shape."""
-
-    def fit(file: Path) -> tuple[bool, bool, bool]:
-        if mask := scans[file].mask:
-            with suppress(UnreadableImage):  # Reading reports it.
-                grid, of_mask = Grid.of(file), Grid.of(Path(file_and_part(str(folder / mask))[0]))
-                return grid.is_same(of_mask), grid.shape == of_mask.shape, True
-        return False, False, bool(mask)
-
-    return replace(study, reference=max(study.files, key=fit))
+def _mask_of(study: Study, scans: Mapping[Path, Scan], folder: Path) -> str:
+    """On the reference's grid. The mask must not choose the grid, as `predict` has none."""
+    if mask := next(filter(None, (scans[file].mask for file in study.files)), ""):
+        file = plain_path(folder / mask)
+        with suppress(UnreadableImage):  # Reading reports it.
+            if needs_resampling(file, study):
+                return mask + ResampledMask(file, study.reference).part
+    return mask
 
 
-def _scan_of(study: Study, scans: Mapping[Path, Scan]) -> Scan:
+def _scan_of(study: Study, scans: Mapping[Path, Scan], folder: Path) -> Scan:
     scan = scans[study.reference]
     for other in (scans[file] for file in study.files):
         if (other.label, other.split) != (scan.label, scan.split):
@@ -107,4 +104,4 @@ def _scan_of(study: Study, scans: Mapping[Path, Scan]) -> Scan:
                 f"{scan.path} and {other.path} are named as one study's, but differ in their label or split. "
                 "Give them the same, or leave out --data.sequences."
             )
-    return replace(scan, path=scan.path + study.part)
+    return replace(scan, path=scan.path + study.part, mask=_mask_of(study, scans, folder))
