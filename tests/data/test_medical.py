@@ -135,6 +135,35 @@ def test_no_header_text_leaves_the_files(write_dicom, quick_fit, tmp_path, caplo
     assert not any(word in written + said for word in (b"SECRET", b"secret", b"1.2.977"))
 
 
+@pytest.mark.parametrize(
+    ("folders", "ids", "expected"),
+    [
+        ("anna/t1 anna/t2 bob", "SECRET1 SECRET1 SECRET2", {"anna": [0, 1], "bob": [2]}),
+        ("anna", "SECRET1", {"anna": [0]}),
+        ("patient_1 patient_2", "SECRET1 SECRET1", {"patient_1": [0], "patient_2": [1]}),
+    ],
+)
+def test_predict_knows_patients_by_their_headers(write_dicom, trained, tmp_path, folders, ids, expected):
+    for n, (folder, patient) in enumerate(zip(folders.split(), ids.split(), strict=True)):
+        tags = {"PatientID": patient, "StudyInstanceUID": f"1.2.{n}", "SeriesInstanceUID": f"1.2.{n}.1"}
+        for level, pixels in enumerate(head("ring_lesion", n, 2)):
+            write_dicom(tmp_path / f"new/{folder}/{level}.dcm", pixels, place=level, **tags)
+    found = fibonet.predict(trained.folder, tmp_path / "new", tmp_path / "answers.csv")
+    assert found.patients.paths == list(expected)
+    of_series = found.probabilities[-len(ids.split()) :]
+    for answer, series in zip(found.patients.probabilities, expected.values(), strict=True):
+        assert any(np.allclose(answer, of_series[n]) for n in series)
+    assert "SECRET" not in (tmp_path / "patients.csv").read_text()
+
+
+def test_predict_knows_the_patients_of_figshare_files(trained, tmp_path):
+    for n, patient in enumerate(["100360", "100360B", "101016"]):
+        fields = {"label": 1, "PID": patient, "image": SLICE + n, "tumorMask": MASK}
+        savemat(tmp_path / f"{n}.mat", {"cjdata": fields})
+    for given in (tmp_path, sorted(tmp_path.glob("*.mat"))):
+        assert fibonet.predict(trained.folder, given).patients.paths == ["0.mat", "2.mat"]
+
+
 def test_a_volume_gets_a_row_for_each_slice_and_one_for_the_whole(trained, tmp_path):
     slices = [np.zeros((64, 64), np.uint8), *(draw_phantom("ring_lesion", 2, n % 3, 64)[0] for n in range(9))]
     file = write_nifti(tmp_path / "head.nii.gz", slices)

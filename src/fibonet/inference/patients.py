@@ -1,5 +1,6 @@
 """Whose each input of `predict` is, and one answer for each of them."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -10,7 +11,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from fibonet.data.manifests.ids import are_ids
-from fibonet.data.manifests.manifest import as_spelt_in, folded
+from fibonet.data.manifests.manifest import Scan, as_spelt_in, folded
 from fibonet.data.manifests.words import (
     has_number,
     says_batch,
@@ -23,6 +24,7 @@ from fibonet.errors import FibonetError
 from fibonet.inference.predictor import Answers
 from fibonet.inference.slices import pooled_answer
 from fibonet.readers.formats import volume_suffix
+from fibonet.readers.study_paths import plain_path
 from fibonet.readers.volume_names import patient_of, subject_of
 from fibonet.runs.predictions import Predictions
 from fibonet.tables import is_table
@@ -42,16 +44,17 @@ def predicted_patients(
 ) -> Predictions | None:
     """`pattern` and `label_column` are the run's. None where no input's patient is known."""
     parts = answers.parts or []
-    files = [_file_of(answers.names[rows[0]]) for rows in parts]
+    files = [_file_of(part.first) for part in parts]
     patients = _by_volume_name(files) | _by_folder(files, inputs) | _by_pattern(files, pattern)
     for folder in inputs:
         patients |= _by_table(folder, label_column)
+    patients |= _by_header({file: part.ids for file, part in zip(files, parts, strict=True)}, patients)
 
     rows_of: dict[str, list[int]] = defaultdict(list)
     spellings: dict[str, str] = {}
-    for file, rows in zip(files, parts, strict=True):
+    for file, part in zip(files, parts, strict=True):
         if patient := patients.get(file):
-            rows_of[spellings.setdefault(folded(patient), patient)] += rows
+            rows_of[spellings.setdefault(folded(patient), patient)] += part.rows
     return _pooled(answers, classes, dict(sorted(rows_of.items()))) if rows_of else None
 
 
@@ -134,6 +137,24 @@ def _by_pattern(files: Collection[str], pattern: str | None) -> dict[str, str]:
     )
     found = {file: match[1 if match.lastindex else 0] for file, match in matches.items() if match}
     return found if len(found) == len(files) else {}
+
+
+def _by_header(ids: Mapping[str, Sequence[str]], patients: Mapping[str, str]) -> dict[str, str]:
+    """Joined with the `patients` that are known otherwise. No name is a header's text."""
+    if not any(ids.values()):
+        return {}
+    # Here, as it needs SciPy.
+    from fibonet.data.manifests.patients import with_header_patients
+
+    paths = {file: plain_path(Path(file)) for file in sorted(ids)}
+    shared = os.path.commonprefix([path.parent.parts for path in paths.values()])  # noqa: RUF071
+    below = {file: "/".join(path.parts[len(shared) :]) for file, path in paths.items()}
+    # With patients for classes, an anonymiser's one id for several of them is not trusted.
+    scans = [Scan(path, patients.get(file, ""), patients.get(file, "")) for file, path in below.items()]
+    named, _, _ = with_header_patients(scans, {path: ids[file] for file, path in below.items()})
+    found = {file: scan.patient for file, scan in zip(below, named, strict=True) if scan.patient}
+    is_alone = shared and not patients and len(set(found.values())) == 1
+    return dict.fromkeys(found, shared[-1]) if is_alone else found
 
 
 def _by_table(folder: Path, label_column: str | None) -> dict[str, str]:

@@ -35,6 +35,20 @@ class Finding(NamedTuple):
     outline: str = ""
 
 
+class Part(NamedTuple):
+    """A volume, or a slice that is in none.
+
+    Attributes:
+        first: The name of its first slice.
+        rows: Those that answer for it.
+        ids: What its header gives for the patient, which must reach no output.
+    """
+
+    first: str
+    rows: list[int]
+    ids: tuple[str, ...] = ()
+
+
 class Answers(NamedTuple):
     """A row of `probabilities` for each of `names`.
 
@@ -42,7 +56,7 @@ class Answers(NamedTuple):
         unfamiliar: For each row, whether its input is unlike the training data; None where that is not known.
         complaint: Names what could not be read, if anything.
         findings: For each row; None for a model without a locator.
-        parts: For each volume and each slice that is in none, the rows that answer for it.
+        parts: What the patients' answers are made of.
     """
 
     names: list[str]
@@ -50,7 +64,7 @@ class Answers(NamedTuple):
     unfamiliar: list[bool] | None = None
     complaint: str = ""
     findings: list[Finding] | None = None
-    parts: list[list[int]] | None = None
+    parts: list[Part] | None = None
 
 
 @dataclass(frozen=True)

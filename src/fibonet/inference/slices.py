@@ -17,7 +17,7 @@ from fibonet.data.familiarity import Familiarity, traits
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.errors import FibonetError
 from fibonet.evaluation.pooling import pooled_probabilities
-from fibonet.inference.predictor import Answers, Finding
+from fibonet.inference.predictor import Answers, Finding, Part
 from fibonet.readers.inputs import Inputs
 from fibonet.readers.reading import Reader, describe_unreadable
 from fibonet.runs.predictions import Probabilities
@@ -80,7 +80,7 @@ def slice_and_volume_answers(
     odd = familiarity.unfamiliar(np.array(traits)) if familiarity else np.zeros(len(rows), bool)
     names, flags, blocks = [found.names[file] for file in rows], odd.tolist(), [probabilities]
     in_volumes = set(chain(*found.volumes.values()))
-    parts = [[row] for file, row in rows.items() if file not in in_volumes]
+    parts = [Part(names[row], [row], found.ids[file]) for file, row in rows.items() if file not in in_volumes]
     for name, files in found.volumes.items():
         if slices := [rows[file] for file in files if file in rows]:
             familiar = [row for row in slices if not odd[row]]
@@ -88,7 +88,7 @@ def slice_and_volume_answers(
             usable = slices if is_odd else familiar
             names.append(name)
             flags.append(is_odd)
-            parts.append(usable)
+            parts.append(Part(min(names[row] for row in slices), usable, found.ids[files[0]]))
             blocks.append(pooled_answer(probabilities, findings, usable, classes)[None])
             if findings is not None:
                 largest = max((findings[row] for row in usable), key=_extent)

@@ -64,6 +64,12 @@ class Survey:
     def is_in_notes(self, file: Path) -> bool:
         return file in self.headers and bool(self.headers[file].kind)
 
+    def patient_ids(self, file: Path) -> tuple[str, ...]:
+        """What its header gives for its patient, the most telling first."""
+        if not (header := self.headers.get(file)):
+            return ()
+        return header.patient, header.study, *([file.as_posix()] if header.slices > 1 else [])
+
     def series(self) -> list[list[Path]]:
         """The single-frame files that share a folder and a series, each list in order of place."""
         series: dict[tuple[Path, str, str], list[Path]] = {}

@@ -23,11 +23,16 @@ MaskRule = Callable[[Sequence[str], int], set[str]]
 
 @dataclass
 class Inputs:
-    """`names` has each slice's name for the user, and `volumes` each volume's slices, by its name."""
+    """`names` has each slice's name for the user, and `volumes` each volume's slices, by its name.
+
+    Attributes:
+        ids: For each slice, what its file gives for the patient. That is header text, and for no output.
+    """
 
     names: dict[Path, str] = field(default_factory=dict)
     volumes: dict[str, list[Path]] = field(default_factory=dict)
     failures: dict[Path, str] = field(default_factory=dict)
+    ids: dict[Path, tuple[str, ...]] = field(default_factory=dict, repr=False)
 
 
 def require_present(paths: Sequence[Path]) -> None:
@@ -56,8 +61,9 @@ def find_inputs(
                 slices = {Path(slice_name(str(file), n)): slice_name(name, n) for n in range(count)}
                 found.names |= slices
                 found.volumes[name] = list(slices)
-            elif file in named or _holds_a_slice(file, survey):
-                found.names[file] = name
+                found.ids |= dict.fromkeys(slices, survey.patient_ids(file))
+            elif (ids := _ids_of_slice(file, survey)) is not None or file in named:
+                found.names[file], found.ids[file] = name, ids or ()
             elif not survey.is_in_notes(file):
                 others.append(name)
         except UnreadableImage as error:
@@ -109,10 +115,11 @@ def _with_studies(
     return scans
 
 
-def _holds_a_slice(file: Path, survey: Survey) -> bool:
+def _ids_of_slice(file: Path, survey: Survey) -> tuple[str, ...] | None:
+    """None if the file holds no slice."""
     if read_labelled := survey.formats[file].read_labelled:
-        return read_labelled(file) is not None
-    return not survey.is_void(file)
+        return (labelled.patient,) if (labelled := read_labelled(file)) else None
+    return None if survey.is_void(file) else survey.patient_ids(file)
 
 
 def _series_by_name(survey: Survey, names: Mapping[Path, str]) -> dict[str, list[Path]]:

@@ -156,10 +156,10 @@ def _slices_of(
     header = survey.headers.get(file)
     if survey.is_stack(file):
         slices = _chosen_slices(scan, folder, header.stacks if header else (), slicing)
-        return slices, (header.patient, header.study, scan.path) if header else ()
+        return slices, survey.patient_ids(file)
     if not may_be_slice(scan.mask):
         raise UnreadableImage("a slice whose mask is a volume; convert its series to NIfTI, or give no mask")
-    return [] if survey.is_void(file) else [scan], (header.patient, header.study) if header else ()
+    return [] if survey.is_void(file) else [scan], survey.patient_ids(file)
 
 
 def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: Slicing) -> list[Scan]:
