@@ -118,6 +118,8 @@ def test_header_ids_become_groups_unless_blank_or_constant(write_dicom, tmp_path
 
 def test_a_whole_series_gives_its_central_slices_by_position(write_dicom, tmp_path):
     scans = Source(str(hospital(write_dicom, tmp_path, str, slices=20))).load().scans
+    assert len({scan.volume for scan in scans}) == 12
+    scans = [scan for scan in scans if not scan.is_context]
     assert sorted(-int(scan.path[-2:]) % 97 for scan in scans if "IM01" in scan.path) == list(range(6, 14))
 
 
@@ -150,9 +152,9 @@ def test_predict_knows_patients_by_their_headers(write_dicom, trained, tmp_path,
             write_dicom(tmp_path / f"new/{folder}/{level}.dcm", pixels, place=level, **tags)
     found = fibonet.predict(trained.folder, tmp_path / "new", tmp_path / "answers.csv")
     assert found.patients.paths == list(expected)
-    of_series = found.probabilities[-len(ids.split()) :]
     for answer, series in zip(found.patients.probabilities, expected.values(), strict=True):
-        assert any(np.allclose(answer, of_series[n]) for n in series)
+        own = found.probabilities[[2 * n + level for n in series for level in (0, 1)]]
+        assert (own.min(axis=0) - 1e-6 <= answer).all() and (answer <= own.max(axis=0) + 1e-6).all()
     assert "SECRET" not in (tmp_path / "patients.csv").read_text()
 
 

@@ -1,5 +1,6 @@
 """`data.sequences` for volumes, and context slices. Each volume is drawn from places in the patient."""
 
+import csv
 import json
 import logging
 from pathlib import Path
@@ -9,9 +10,11 @@ import numpy as np
 import pytest
 import SimpleITK
 
+import fibonet
 from fibonet.data.cohort import Cohort
 from fibonet.data.manifests.masks import read_mask
 from fibonet.data.manifests.source import Source
+from fibonet.data.phantoms import draw_phantom
 from fibonet.data.preprocessing import Preprocessing
 from fibonet.data.record import DataRecord
 from fibonet.data.splitting.plan import SplitPlan
@@ -337,7 +340,7 @@ def test_each_volume_is_decoded_once_in_a_pass(cohort, monkeypatch):
     assert len(decoded) == len(set(decoded)) == 6
 
 
-def test_the_other_slices_are_context_where_a_volume_has_a_mask(cohort, write_dicom):
+def test_the_other_slices_are_context(cohort, write_dicom):
     (cohort / "LGG/p2/p2_seg.nii.gz").unlink()
     for n in range(20):
         pixels = np.eye(32, dtype=np.uint8) * n
@@ -354,9 +357,33 @@ def test_the_other_slices_are_context_where_a_volume_has_a_mask(cohort, write_di
     ]
     assert [int(path[-6:-4]) for path, *_ in found if "p3" in path] == [*range(1, 6), *range(14, 20)]
     assert {split for *_, split in found} == {"excluded"}
-    assert not context(version=1) and not context(slices="central")
+    assert not context(version=1) and not context(slices="all")
     (cohort / "HGG/p1/p1_seg.nii.gz").unlink()
-    assert not context()
+    assert context() == context(slices="central") != []
+
+
+def test_a_runs_patients_get_the_answers_of_predict(quick_fit, tmp_path):
+    """Half of the patients have a mask, on another grid. Each volume ends in noise, a speck and a blank."""
+    thick = AFFINE @ np.diag([1, 1, 3, 1])
+    for n in range(12):
+        label = ("dark_lesion", "solid_lesion")[n % 2]
+        voxels = np.stack([draw_phantom(label, n, level, 32)[0] for level in range(10)], axis=-1)
+        voxels[..., 7], voxels[..., 8:] = np.random.default_rng(n).integers(255, size=(32, 32)), 0
+        voxels[9, 9, 8] = 99
+        home = tmp_path / f"data/{'test' if n < 4 else 'train'}/{label}/patient_{n}"
+        write(home / "t1.nii", voxels)
+        write(home / "flair.nii", voxels[..., ::3], thick)
+        if n % 4 < 2:
+            write(home / "seg.nii", (voxels[..., ::3] > 99) * [0, 1, 0, 0], thick)
+    settings = {"data.root": tmp_path / "data", "data.sequences": "t1,flair", "trainer.max_epochs": 1}
+    run = quick_fit(output=tmp_path / "run", **settings)
+    predicted = fibonet.predict(run.folder, tmp_path / "data/test").patients
+    with (run.folder / "patients.csv").open() as file:
+        scored = {row["patient"]: float(row["p_dark_lesion"]) for row in csv.DictReader(file)}
+    assert scored == pytest.approx(
+        dict(zip(predicted.paths, predicted.probabilities[:, 0], strict=True)), abs=1e-5
+    )
+    assert len(scored) == 4 and run.metrics["test"]["patients"]["slices"] < 4 * 9
 
 
 def test_the_speck_at_the_end_of_a_brain_is_no_context(cohort):

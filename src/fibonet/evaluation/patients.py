@@ -29,7 +29,7 @@ class PatientAnswers(NamedTuple):
 
 
 def patient_answers(scored_set: ScoredSet) -> PatientAnswers | None:
-    """From all of a patient's slices, so that no mask picks them. None where no patient is known."""
+    """From the slices that `predict` pools, so that no mask picks them. None where no patient is known."""
     cases: dict[Any, list[ScoredSlice]] = defaultdict(list)
     for one in scored_set.slices:
         if one.case:
@@ -38,6 +38,9 @@ def patient_answers(scored_set: ScoredSet) -> PatientAnswers | None:
     labels = {case: _label_of({one.label for one in slices}, healthy) for case, slices in cases.items()}
     if not (cases := {case: slices for case, slices in cases.items() if labels[case]}):
         return None
+    are_all = all(one.item.is_pooled for slices in cases.values() for one in slices)
+    # A random split may hold out only slices that do not count.
+    cases = {case: [one for one in slices if one.item.is_pooled] or slices for case, slices in cases.items()}
     sites_of = Counter(patient for patient, _ in {case[:2] for case in labels})
     classes, firsts = scored_set.predictions.classes, [slices[0] for slices in cases.values()]
     locates = all(one.check.extent is not None for slices in cases.values() for one in slices)
@@ -61,7 +64,7 @@ def patient_answers(scored_set: ScoredSet) -> PatientAnswers | None:
         [one.item.group for one in firsts],
         [one.item.site for one in firsts],
         len({one.item.row for slices in cases.values() for one in slices}),
-        describe_pooling(classes, locates),
+        describe_pooling(classes, locates, are_all),
         len({case[:2] for case in labels.keys() - cases.keys()}),
     )
 

@@ -1,7 +1,7 @@
 """Everything that is said of one set's predictions, for any method: metrics, intervals and baselines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import starmap
 from pathlib import Path
@@ -34,6 +34,7 @@ class Item(NamedTuple):
     picture: Path | None = None
     version: int = VERSION  # Of the preprocessing that read the picture.
     site: str = ""
+    is_pooled: bool = True  # Whether it counts in its patient's answer.
 
 
 class ScoredSlice(NamedTuple):
@@ -122,6 +123,13 @@ class ScoredSet:
                 for check in scored_set.mask_checks or [MaskCheck()] * len(scored_set.items)
             ],
             cls.pooled(contexts) if contexts else None,
+        )
+
+    def pooling_all_but(self, rows: Collection[int]) -> ScoredSet:
+        return replace(
+            self,
+            items=[item._replace(is_pooled=item.row not in rows) for item in self.items],
+            context=self.context and self.context.pooling_all_but(rows),
         )
 
     @property

@@ -1,5 +1,6 @@
 """A model of scans that knows its training data, and so can be scored."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from fibonet.data.manifests.masks import masks_among
 from fibonet.data.outlines import TumourMap
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.data.record import BY_FINDER, DataRecord
+from fibonet.evaluation.pooling import answering_slices
 from fibonet.evaluation.results import Result
 from fibonet.evaluation.scoring import ScoredSet
 from fibonet.evaluation.tumours import MaskCheck
@@ -99,6 +101,8 @@ class ScanPredictor(Predictor):
         scored_set = self._checked_set(probabilities, cohort, rows, training)
         if context := context_of(cohort, rows):
             scored_set = replace(scored_set, context=self._checked_set(None, cohort, context, None))
+        if self.preprocessing.version > 1:
+            scored_set = scored_set.pooling_all_but(self._unpooled(cohort, rows + context))
         checks = scored_set.mask_checks
         if sketches := self.data.sketches.get(BY_FINDER):
             learnt = are_copies(cohort.previews, sketches, rows).tolist()
@@ -124,6 +128,21 @@ class ScanPredictor(Predictor):
         scored_set = ScoredSet.of(cohort, rows, self.classes, probabilities, training)
         predictions = replace(scored_set.predictions, healthy=self.healthy)
         return replace(scored_set, predictions=predictions, mask_checks=checks)
+
+    def _unpooled(self, cohort: Cohort, rows: list[int]) -> set[int]:
+        """The slices that `predict` leaves out of their volume's answer."""
+        scans, familiarity = cohort.manifest.scans, self.data.familiarity
+        volumes = defaultdict(list)
+        for row in rows:
+            if scans[row].volume and not scans[row].is_faint:
+                volumes[scans[row].volume].append(row)
+        unpooled = {row for row in rows if scans[row].is_faint}
+        if familiarity:
+            for slices in volumes.values():
+                odd = familiarity.unfamiliar(np.array([traits(cohort.scans.images(row)) for row in slices]))
+                usable, _ = answering_slices(dict(zip(slices, odd.tolist(), strict=True)))
+                unpooled |= set(slices) - set(usable)
+        return unpooled
 
     def _predict_readable(self, files: Sequence[Path]) -> Readings:
         if self.extractors:

@@ -16,15 +16,13 @@ from fibonet.data.channels import lacks_a_sequence
 from fibonet.data.familiarity import Familiarity, traits
 from fibonet.data.preprocessing import Pixels, Preprocessing
 from fibonet.errors import FibonetError
-from fibonet.evaluation.pooling import pooled_probabilities
+from fibonet.evaluation.pooling import answering_slices, pooled_probabilities
 from fibonet.inference.predictor import Answers, Finding, Part
 from fibonet.readers.inputs import Inputs
 from fibonet.readers.reading import Reader, describe_unreadable
 from fibonet.runs.predictions import Probabilities
 
 log = logging.getLogger(__name__)
-
-_LEAST_FAMILIAR_SHARE = 0.1
 
 
 class Readings(NamedTuple):
@@ -83,9 +81,8 @@ def slice_and_volume_answers(
     parts = [Part(names[row], [row], found.ids[file]) for file, row in rows.items() if file not in in_volumes]
     for name, files in found.volumes.items():
         if slices := [rows[file] for file in files if file in rows]:
-            familiar = [row for row in slices if not odd[row]]
-            is_odd = len(familiar) / len(slices) < _LEAST_FAMILIAR_SHARE
-            usable = slices if is_odd else familiar
+            telling = [rows[file] for file in files if file in rows and file not in found.faint]
+            usable, is_odd = answering_slices({row: flags[row] for row in telling or slices})
             names.append(name)
             flags.append(is_odd)
             parts.append(Part(min(names[row] for row in slices), usable, found.ids[files[0]]))

@@ -4,12 +4,14 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
 from fibonet.errors import FibonetError, some
 from fibonet.readers.archives import is_archive, unpacked
 from fibonet.readers.base import UnreadableImage
 from fibonet.readers.files import Survey, list_files, passed_over, survey_files
+from fibonet.readers.filling import are_faint, filled_areas
 from fibonet.readers.formats import parts_of, volume_suffix
 from fibonet.readers.reading import file_and_part, read_stack, slice_name, study_in
 from fibonet.readers.studies import find_studies, missing_notes, require_channels, volume_sequences
@@ -27,12 +29,14 @@ class Inputs:
 
     Attributes:
         ids: For each slice, what its file gives for the patient. That is header text, and for no output.
+        faint: The slices that show too little to count for their volume. Version 1 knows none.
     """
 
     names: dict[Path, str] = field(default_factory=dict)
     volumes: dict[str, list[Path]] = field(default_factory=dict)
     failures: dict[Path, str] = field(default_factory=dict)
     ids: dict[Path, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    faint: set[Path] = field(default_factory=set)
 
 
 def require_present(paths: Sequence[Path]) -> None:
@@ -59,6 +63,8 @@ def find_inputs(
                 header = survey.headers.get(file)
                 count = header.slices if header else len(read_stack(file, version))
                 slices = {Path(slice_name(str(file), n)): slice_name(name, n) for n in range(count)}
+                if version > 1:
+                    found.faint.update(compress(slices, are_faint(filled_areas(read_stack(file, version)))))
                 found.names |= slices
                 found.volumes[name] = list(slices)
                 found.ids |= dict.fromkeys(slices, survey.patient_ids(file))

@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from tqdm import tqdm
 
 from fibonet.data.contents import whole_files, with_array_masks
@@ -17,6 +16,7 @@ from fibonet.data.manifests.stacking import require_stackable, with_studies
 from fibonet.errors import FibonetError, some
 from fibonet.readers.base import NotOneVolume, UnreadableImage
 from fibonet.readers.files import Survey, passed_over, survey_files
+from fibonet.readers.filling import are_faint, filled_areas
 from fibonet.readers.formats import may_be_slice
 from fibonet.readers.reading import MASK, describe_unreadable, file_and_part, read_stack, slice_name
 from fibonet.readers.sources import require_one_orientation
@@ -26,8 +26,6 @@ SliceRule = Literal["tumour", "central", "all"]
 
 # Fewer files of one series were picked by someone, and are all kept.
 _WHOLE_SERIES = 16
-# Of a volume's fullest slice. The specks at the ends of stripped brains would pass for copies of each other.
-_LEAST_CONTEXT = 0.02
 
 
 class _OtherGrid(UnreadableImage):
@@ -75,10 +73,12 @@ def sliced(manifest: Manifest, slicing: Slicing, picked: set[str]) -> Manifest:
         scans, of_studies = with_studies(scans, volumes, folder, sequences)
         notes += of_studies
     given_masks = {scan.mask for scan in manifest.scans}
-    whole = [files for files in survey.series() if len(files) >= _WHOLE_SERIES]
+    series = survey.series()
+    series_of = {file: names[files[0]] for files in series if len(files) > 1 for file in files}
+    whole = [files for files in series if len(files) >= _WHOLE_SERIES]
     outer = {file for files in whole for file in set(files) - set(files[slicing.central(len(files))])}
     ids: dict[str, tuple[str, ...]] = {}
-    slices, failures, empty, misfits, has_masked_volume = [], {}, [], [], False
+    slices, failures, empty, misfits = [], {}, [], []
     for scan in tqdm(scans, "Slicing", unit="file", leave=False, disable=None):
         file = folder / scan.path
         try:
@@ -96,12 +96,13 @@ def sliced(manifest: Manifest, slicing: Slicing, picked: set[str]) -> Manifest:
             found = []
         if not (found or survey.is_in_notes(file)):
             empty.append(scan.path)
+        if file in series_of:
+            found = [replace(one, volume=series_of[file]) for one in found]
         if file in outer and scan.path not in picked:
             found = [_as_context(one) for one in found if one.split != "excluded"]
-        has_masked_volume |= any(one.mask for one in found) and survey.is_stack(file)
         slices += found
         ids.update((one.path, patient) for one in found)
-    has_context = has_masked_volume and slicing.rule == "tumour" and slicing.version > 1
+    has_context = slicing.version > 1
     slices = [
         scan
         for scan in slices
@@ -117,8 +118,8 @@ def sliced(manifest: Manifest, slicing: Slicing, picked: set[str]) -> Manifest:
         notes.append(f"Slices of volumes: {slicing.describe()}.")
     if context := sum(scan.is_context for scan in slices):
         notes.append(
-            f"Their {context:,} other slices are no examples of a class, but teach a locator and count for "
-            "their patient."
+            f"Their {context:,} other slices are no examples of a class, but count for their patient, and "
+            "can teach a locator."
         )
     origins, guessed = [manifest.patients_from], manifest.patients_guessed
     if any(not scan.patient for scan in manifest.scans if scan.path in volumes):
@@ -168,7 +169,8 @@ def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: S
     `stacks` are the sizes of a multi-frame file's, each of which has central slices.
     """
     stack = read_stack(folder / scan.path, slicing.version)
-    areas = np.array(list(map(_filled_area, stack)))
+    areas = filled_areas(stack)
+    faint = are_faint(areas)
     filled = np.flatnonzero(areas)
     ends = np.cumsum(stacks[:-1])
     chosen = np.concatenate(
@@ -190,9 +192,12 @@ def _chosen_slices(scan: Scan, folder: Path, stacks: tuple[int, ...], slicing: S
 
     def slice_at(n: int) -> Scan:
         mask = scan.mask and slice_name(scan.mask, n)
-        return replace(scan, path=slice_name(scan.path, n), mask=mask, marked=marked[n])
+        path = slice_name(scan.path, n)
+        return replace(
+            scan, path=path, mask=mask, marked=marked[n], volume=scan.path, is_faint=bool(faint[n])
+        )
 
-    telling = np.flatnonzero(areas > _LEAST_CONTEXT * areas.max())
+    telling = filled[~faint[filled]]
     others = [] if scan.split == "excluded" else np.setdiff1d(telling, chosen).tolist()
     return [slice_at(n) for n in chosen.tolist()] + [_as_context(slice_at(n)) for n in others]
 
@@ -201,14 +206,9 @@ def _as_context(scan: Scan) -> Scan:
     return replace(scan, split="excluded", is_context=True)
 
 
-def _filled_area(pixels: NDArray[Any]) -> int:
-    """How many pixels are unlike the corner, in the channel that has most. It is 0 for a blank slice."""
-    return int(np.count_nonzero(pixels != pixels[..., :1, :1], axis=(-2, -1)).max())
-
-
 def _is_blank_file(file: Path, of_series: set[Path], slicing: Slicing) -> bool:
     """The files of a series are decoded only here. One that cannot be is of no use as context either."""
     try:
-        return file in of_series and not _filled_area(read_stack(file, slicing.version)[0])
+        return file in of_series and not filled_areas(read_stack(file, slicing.version))[0]
     except UnreadableImage:
         return True
