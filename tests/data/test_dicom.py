@@ -106,7 +106,7 @@ def test_each_stack_has_its_own_order_turn_and_centre(write_enhanced, tmp_path):
     for found, expected in zip(read_stack(file, VERSION), [*slices, *map(np.transpose, slices)], strict=True):
         np.testing.assert_array_equal(found, expected)
     scans = Source(str(tmp_path), central_share=0.1).load().scans
-    assert [scan.path[-3:] for scan in scans] == ["010", "011", "030", "031"]
+    assert [scan.path[-3:] for scan in scans if not scan.is_context] == ["010", "011", "030", "031"]
 
 
 def test_each_frame_has_its_own_rescale_or_the_shared_one(write_enhanced, tmp_path):

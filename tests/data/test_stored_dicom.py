@@ -126,7 +126,8 @@ def test_a_new_run_on_its_split_file_reads_as_today(small_fit):
     result = small_fit(**{"data.split_file": "run/split.csv"})
     old = {row["path"]: row["split"] for row in rows_of("run/split.csv") if "scout" not in row["path"]}
     old |= {f"solid_lesion/p{patient}/flipped.dcm": "excluded" for patient in (3, 7)}
-    assert {row["path"]: row["split"] for row in rows_of(result.folder / "split.csv")} == old
-    assert len(Source("data").load().scans) == 30
+    context = {scan.path: "excluded" for scan in Source("data").load().scans if scan.is_context}
+    assert {row["path"]: row["split"] for row in rows_of(result.folder / "split.csv")} == old | context
+    assert len(old) == 30 and sum("#" in path for path in context) == 20
     with pytest.raises(fibonet.FibonetError, match="one at a time"):
         fibonet.gradcam(["run", result.folder], inputs="data/no_lesion/p0/flipped.dcm")

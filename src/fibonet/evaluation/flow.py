@@ -10,9 +10,9 @@ from fibonet.data.splitting.splits import COLUMNS, PARTS
 from fibonet.runs.folder import RunFolder
 from fibonet.tables import read_table
 
-# Each follows a count, as in "12 with an empty mask".
+# Each follows a count, as in "12 of an unknown site".
 REASONS = {
-    "context": "with an empty mask",
+    "context": "with an empty mask or outside the chosen slices",
     "marked": "marked as excluded in the data",
     "no_site": "of an unknown site",
     "held_out": "related to a held-out scan",

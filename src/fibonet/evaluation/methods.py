@@ -318,7 +318,7 @@ def _scoring(metrics: Plain) -> Sentences:
     if part == "val" and metrics["split"]["kind"] != "other":
         yield "They are not test scores, and any choice made on the validation set flatters them."
     if (patients := scores.get("patients")) and "pooling" in patients:
-        context = ", including those with an empty mask" if scores.get("context") else ""
+        context = ", including those that are no examples of a class" if scores.get("context") else ""
         parts = "cases" if unit_of(metrics) == "case" else "slices"
         yield f"A patient's answer came from their scored {parts}{context}, as {patients['pooling']}."
     if scores["groups"] > 1:

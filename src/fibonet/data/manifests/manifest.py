@@ -39,6 +39,8 @@ class Scan:
         site: Where it was made.
         is_context: It is `excluded` only as it shows nothing of its class: a slice beside the tumour. Such
             slices teach a locator, and count towards their patient's answer.
+        volume: Names the volume or DICOM series that it was taken from.
+        is_faint: It shows next to nothing beside that volume's other slices.
     """
 
     path: str
@@ -49,6 +51,8 @@ class Scan:
     marked: bool | None = None
     site: str = ""
     is_context: bool = False
+    volume: str = ""
+    is_faint: bool = False
 
 
 @dataclass(frozen=True)
