@@ -57,7 +57,7 @@ def rusboost(table: SortedTable, in_training: NDArray[np.bool_], seed: int) -> I
         says = LEARNING_RATE * np.log((1 - loss) / loss)
         weights *= np.exp(says * (losses - 1))
         votes += says * shares
-    return votes.argmax(axis=0)
+    return np.asarray(votes.argmax(axis=0))
 
 
 BOOSTED_RIVALS = {"RUS boosted trees": rusboost, "Boosted trees": adaboost}
