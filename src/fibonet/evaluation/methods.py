@@ -218,6 +218,8 @@ def _recipe(model: Plain) -> Sentences:
         yield f"Lightning's trainer also had {_joined(further)}."
     if names := model["augmentations"]:
         yield f"Training images were augmented with albumentations' {_joined(names)}."
+        if any(len(entry.get("sequences", ())) > 1 for entry in model["preprocessing"]):
+            yield "Each sequence also had a random gain and gamma, and some images lost sequences at random."
     else:
         yield "No augmentation transform was applied."
 
