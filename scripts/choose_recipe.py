@@ -42,6 +42,8 @@ RECIPES = {
     "locator-128-augmented": recipe(128, 30) | {"data.augmentations": STRONGER},
     "resnet-160": recipe(160, 12, network=RESNET, lr=1e-3, optimizer="adamw"),
     "efficientnet-160": recipe(160, 10, network=EFFICIENTNET, lr=1e-3, optimizer="adamw"),
+    "locator-128-long": recipe(128, 60) | {"data.batch_size": 16},
+    "locator-128-cropped": recipe(128, 30) | {"data.crop": True},
     "efficientnet-128-long": recipe(128, 25, network=EFFICIENTNET, lr=2e-3, optimizer="adamw"),
 }
 
