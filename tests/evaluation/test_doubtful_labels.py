@@ -28,3 +28,12 @@ def test_a_patient_who_is_wrong_throughout_ranks_above_one_hard_slice(make_tree)
     assert len(set(neighbours) - {2, 3}) == 3
     doubts.save(Path("doubts.csv"))
     assert Path("doubts.csv").read_text().splitlines()[1] == "2.png,a,b,0.575"
+
+
+def test_a_slice_that_is_no_example_of_its_class_is_no_neighbour(make_tree):
+    scans = [Scan(f"{row}.png", "ab"[row % 2], patient=str(row)) for row in range(4)]
+    scans += [Scan(f"{row}.png", "b", "1", "excluded", is_context=True) for row in range(4, 12)]
+    cohort = Cohort(Manifest(make_tree(*(scan.path for scan in scans)), scans), Preprocessing(32))
+    probabilities = np.array([[0.1, 0.9]] * 4, np.float32)
+    doubts = DoubtfulLabels(ScoredSet.of(cohort, [0, 1, 2, 3], ["a", "b"], probabilities, None), cohort)
+    assert [sorted(rows) for _, rows in doubts.worst_of_each_group(5)] == [[1, 2, 3], [0, 1, 3]]

@@ -59,7 +59,9 @@ class DoubtfulLabels:
                 by_group[groups[doubt.row]].append(doubt)
         worst = [doubts[0] for doubts in by_group.values()][:most]
         rows, vectors = [doubt.row for doubt in worst], unit_vectors(self.cohort.thumbnails)
-        likeness = np.where(groups[rows, None] == groups, -np.inf, vectors[rows] @ vectors.T)
+        # A slice beside the tumour shows nothing of its label.
+        is_excluded = np.array([scan.split == "excluded" for scan in self.cohort.manifest.scans])
+        likeness = np.where((groups[rows, None] == groups) | is_excluded, -np.inf, vectors[rows] @ vectors.T)
         return list(zip(worst, highest(likeness, min(_NEIGHBOURS, len(groups))).tolist(), strict=True))
 
 
